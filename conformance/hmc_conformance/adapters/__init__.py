@@ -1,0 +1,1 @@
+"""Adapters for sampling libraries. They translate, and never judge."""

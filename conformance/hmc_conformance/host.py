@@ -1,0 +1,36 @@
+"""Where the sampler runs. The runner sends it tasks, and sees nothing but their results."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Generic, Protocol, TypeVar
+
+Context = TypeVar("Context")
+Context_co = TypeVar("Context_co", covariant=True)
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Watch = Callable[[str | None], None]
+
+
+class Host(Protocol[Context_co]):
+    def map(
+        self, work: Callable[[Context_co, Task], Result], tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        """`work(context, task)` for each task, in order. The caller may stop early.
+
+        Raises SamplerError or InputError in the place of the first task that cannot be run.
+        """
+
+
+class LocalHost(Generic[Context]):
+    """Runs each task in this process, when its result is asked for."""
+
+    def __init__(self, make_context: Callable[[Watch], Context]) -> None:
+        self._make_context = make_context
+        self._context: Context | None = None
+
+    def map(
+        self, work: Callable[[Context, Task], Result], tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        if self._context is None:
+            self._context = self._make_context(lambda _: None)
+        for task in tasks:
+            yield work(self._context, task)

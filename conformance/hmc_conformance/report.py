@@ -1,0 +1,111 @@
+"""The one report. Every front returns it, and every rendering is made from it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from hmc_conformance.settings import Settings
+from hmc_spec.obligations import Claim
+
+Verdict = Literal["conforms", "invalid", "differs", "inconclusive", "error"]
+Status = Literal["pass", "fail", "skip", "error"]
+
+EXIT_CODES: dict[Verdict, int] = {
+    "conforms": 0,
+    "invalid": 1,
+    "differs": 1,
+    "inconclusive": 2,
+    "error": 2,
+}
+
+
+class Cause(BaseModel):
+    """What the sampler really does. `id` is a key of `hmc_conformance.causes.CAUSES`."""
+
+    id: str
+    text: str
+
+
+class Finding(BaseModel):
+    """What one method found about one obligation. A skip's summary says what would enable it."""
+
+    obligation: str
+    method: Literal["oracle", "trace", "twins", "exact starts", "draws"]
+    status: Status
+    summary: str
+    problem: str | None = None
+    measured: float | None = None
+    allowed: float | None = None
+    unit: str | None = None
+    witness: dict[str, Any] = {}
+    causes: list[Cause] = []
+
+
+class Check(BaseModel):
+    """One obligation. `inferred` means that it follows from other results by the spec."""
+
+    obligation: str
+    status: Status
+    basis: Literal["measured", "inferred"] | None
+    summary: str
+    findings: list[Finding] = []
+    rerun: str | None = None
+
+
+class Bound(BaseModel):
+    """An interval that holds an error of the sampler's, with the stated confidence."""
+
+    quantity: str
+    problem: str
+    low: float
+    high: float
+    confidence: float
+
+
+class Failure(BaseModel):
+    """Why the sampler or the input could not be run."""
+
+    cause: str
+    problem: str | None = None
+    detail: str | None = None
+
+
+class Plots(BaseModel):
+    """Data for the figures. Each is empty where it could not be observed."""
+
+    # obligation -> (transitions, log10 of its evidence); it fails at `threshold`, also a log10
+    evidence: dict[str, list[tuple[int, float]]] = {}
+    threshold: float | None = None
+    # (mean predicted α, share accepted, count), by bins of α
+    acceptance: list[tuple[float, float, int]] = []
+    # (quantile of N(0, 1), the same quantile of the whitened momenta)
+    momenta: list[tuple[float, float]] = []
+    # the first two coordinates along one path: the one that departs, if any does
+    sampler_path: list[tuple[float, float]] = []
+    oracle_path: list[tuple[float, float]] = []
+
+
+class Report(BaseModel):
+    format_version: Literal[1] = 1
+    verdict: Verdict
+    summary: str
+    sampler: str
+    settings: Settings
+    versions: dict[str, str] = {}
+    transitions: int = 0
+    seconds: float = 0
+    sampler_seconds: float = 0
+    checks: list[Check] = []
+    causes: list[Cause] = []
+    would_meet: Claim | None = None
+    bounds: list[Bound] = []
+    notes: list[str] = []
+    error: Failure | None = None
+    plots: Plots = Plots()
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    def __getitem__(self, obligation: str) -> Check:
+        return {check.obligation: check for check in self.checks}[obligation]

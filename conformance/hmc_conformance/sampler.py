@@ -1,0 +1,141 @@
+"""The suite's only door to an adapter: arguments are copied, and results are checked and copied."""
+
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from hmc_conformance.errors import InputError, SamplerError, SamplerRaisedError
+from hmc_conformance.loading import load_object
+from hmc_conformance.problem import Problem
+from hmc_conformance.settings import Dtype, Settings
+from hmc_reference.arithmetic import Floats
+
+OPTIONAL = ("integrate", "accept_probability", "sample_batch")
+DEFAULT_BUDGETS = {"hmc": 200_000, "nuts": 30_000, "reversible": 200_000, "invariant": 200_000}
+
+
+class Sampler:
+    """An adapter, with the settings that it declares filled in under the user's.
+
+    `watch` is told the problem's name before each call into the adapter, and None after it.
+    """
+
+    def __init__(
+        self, adapter: Any, settings: Settings, watch: Callable[[str | None], None] = lambda _: None
+    ) -> None:
+        self.watch, self.seconds = watch, 0.0
+        with self._guard("loading the adapter", None):
+            adapter = load_object(adapter) if isinstance(adapter, str) else adapter
+            adapter = adapter() if isinstance(adapter, type) else adapter
+            if hasattr(adapter, "adapter_for"):  # one library, several kernels and precisions
+                adapter = adapter.adapter_for(claim=settings.claim, dtype=settings.dtype)
+            self.adapter = adapter
+            self.versions = {str(k): str(v) for k, v in getattr(adapter, "versions", {}).items()}
+        self._functions = {name: getattr(adapter, name, None) for name in OPTIONAL}
+        self._functions["sample"] = getattr(adapter, "sample", adapter)
+        if not callable(self._functions["sample"]):
+            raise InputError("the adapter has no function sample(problem, start, num_draws, rng)")
+        self.settings = _declared(adapter, settings)
+        # The precision that each function last returned, unless the user has set one.
+        self.dtypes: dict[str, Dtype] = {}
+
+    def has(self, function: str) -> bool:
+        return callable(self._functions[function])
+
+    def sample(
+        self,
+        problem: Problem,
+        start: Floats,
+        num_draws: int,
+        rng: np.random.Generator,
+        trace: list[bytes] | None = None,
+    ) -> Floats:
+        """One chain from a start of shape (d,), or a batch from starts of shape (chains, d)."""
+        function = "sample" if start.ndim == 1 else "sample_batch"
+        draws = self._call(function, problem, start.copy(), num_draws, rng, trace=trace)
+        shape = (*start.shape[:-1], num_draws, problem.dimension)
+        return self._array(draws, shape, function, problem)
+
+    def integrate(self, problem: Problem, q: Floats, p: Floats) -> tuple[Floats, Floats]:
+        point = self._call("integrate", problem, q.copy(), p.copy())
+        if not isinstance(point, tuple | list | np.ndarray) or len(point) != 2:
+            raise SamplerError("integrate must return a pair (q, p)", problem.name)
+        q, p = (self._array(part, q.shape, "integrate", problem) for part in point)
+        return q, p
+
+    def accept_probability(self, problem: Problem, q: Floats, p: Floats) -> float:
+        alpha = self._call("accept_probability", problem, q.copy(), p.copy())
+        return float(self._array(alpha, (), "accept_probability", problem))
+
+    def _call(
+        self, function: str, problem: Problem, *arguments: Any, trace: list[bytes] | None = None
+    ) -> Any:
+        handout, call = problem.handout.restored(trace), self._functions[function]
+        assert call is not None
+        with self._guard(function, problem.name), np.errstate(all="ignore"):
+            started = time.perf_counter()
+            result = call(handout, *arguments)
+            if hasattr(result, "block_until_ready"):  # JAX is still computing, and calling back
+                result.block_until_ready()
+            self.seconds += time.perf_counter() - started
+        return result
+
+    @contextmanager
+    def _guard(self, doing: str, problem: str | None) -> Iterator[None]:
+        self.watch(problem or doing)
+        try:
+            yield
+        except (InputError, SamplerError) as error:
+            if isinstance(error, SamplerError) and error.problem is None:
+                raise type(error)(error.cause, problem, error.detail) from None
+            raise
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            kind = SamplerRaisedError if isinstance(error, Exception) else SamplerError
+            message = str(error).strip().partition("\n")[0]
+            cause = f"{doing} raised {type(error).__name__}: {message}".removesuffix(": ")
+            raise kind(cause, problem, _own_traceback(error)) from error
+        finally:
+            self.watch(None)
+
+    def _array(self, value: Any, shape: tuple[int, ...], function: str, problem: Problem) -> Floats:
+        try:
+            array = np.asarray(value)
+        except Exception as error:
+            cause = f"{function} returned something that is not an array: {error}"
+            raise SamplerError(cause, problem.name) from None
+        if array.dtype.kind not in "fiu" or array.dtype == np.float16:
+            found = f"an array of {array.dtype}" if array.ndim else type(value).__name__
+            found = "None" if value is None else found
+            raise SamplerError(f"{function} returned {found}, not float32 or float64", problem.name)
+        if array.shape != shape:
+            raise SamplerError(
+                f"{function} returned shape {array.shape}, not {shape}", problem.name
+            )
+        returned: Dtype = "float32" if array.dtype == np.float32 else "float64"
+        self.dtypes[function] = self.settings.dtype or returned
+        return array.astype(float)
+
+
+def _declared(adapter: Any, settings: Settings) -> Settings:
+    values = settings.model_dump()
+    for name, default in [("claim", "hmc"), ("mass", "dense"), ("dtype", None), ("budget", None)]:
+        declared = getattr(adapter, name, None)
+        # A module may use these common names for its own ends, such as `dtype = np.float32`.
+        usable = isinstance(declared, int if name == "budget" else str)
+        values[name] = values[name] or (declared if usable else default)
+    values["budget"] = values["budget"] or DEFAULT_BUDGETS.get(values["claim"])
+    return Settings.of(**values)
+
+
+def _own_traceback(error: BaseException) -> str:
+    """The traceback without the frames that lead from the suite to the adapter."""
+    summary = traceback.TracebackException.from_exception(error)
+    ours = (__file__, load_object.__code__.co_filename, "<frozen importlib")
+    summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(ours)]
+    return "".join(summary.format())

@@ -1,0 +1,52 @@
+"""What a user can set for a run, from any front."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from hmc_conformance.errors import InputError
+from hmc_spec.obligations import OBLIGATIONS, Claim
+
+MassKind = Literal["dense", "diagonal", "identity"]
+Dtype = Literal["float32", "float64"]
+
+
+def _known(obligation: str) -> str:
+    if obligation not in OBLIGATIONS:
+        raise ValueError(f"{obligation!r} is not one of {', '.join(OBLIGATIONS)}")
+    return obligation
+
+
+ObligationId = Annotated[str, AfterValidator(_known)]
+
+
+def first_complaint(error: ValidationError) -> str:
+    """One line: where the first mistake is, and what it is."""
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"]))
+    return f"{place}: {first['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+
+
+class Settings(BaseModel):
+    """None leaves the choice to the adapter, and then to the default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    claim: Claim | None = None
+    mass: MassKind | None = None
+    dtype: Dtype | None = None
+    seed: int = Field(0, ge=0)
+    budget: int | None = Field(None, ge=1, le=10**10)
+    false_alarm: float = Field(1e-6, gt=0, lt=1)
+    only: tuple[ObligationId, ...] = ()
+    fail_fast: bool = False
+    trace: bool = True
+
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        if isinstance(values.get("only"), str):
+            values["only"] = (values["only"],)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise InputError(first_complaint(error)) from None

@@ -1,0 +1,27 @@
+"""Hamiltonian Monte Carlo, written once and run in any number type."""
+
+from hmc_reference.hmc import HMC
+from hmc_reference.targets import (
+    Banana,
+    Expression,
+    Functions,
+    Funnel,
+    Gaussian,
+    HalfGaussian,
+    Product,
+    Shifted,
+    Target,
+)
+
+__all__ = [
+    "HMC",
+    "Banana",
+    "Expression",
+    "Functions",
+    "Funnel",
+    "Gaussian",
+    "HalfGaussian",
+    "Product",
+    "Shifted",
+    "Target",
+]
