@@ -102,10 +102,34 @@ class Report(BaseModel):
     notes: list[str] = []
     error: Failure | None = None
     plots: Plots = Plots()
+    # obligation -> the user's reason for expecting it to fail
+    known_failures: dict[str, str] = {}
 
     @property
     def exit_code(self) -> int:
-        return EXIT_CODES[self.verdict]
+        """The verdict's, unless the failures are exactly the known ones."""
+        if EXIT_CODES[self.verdict] == 2:
+            return 2
+        if any(self.surprises(check) for check in self.checks):
+            return 1
+        if not any(check.status == "fail" for check in self.checks):
+            return EXIT_CODES[self.verdict]
+        broke_off = self.error or any(check.status == "error" for check in self.checks)
+        return 2 if broke_off else 0  # a known failure does not excuse that
+
+    def surprises(self, check: Check) -> bool:
+        """Whether the check is a new failure, or a known failure that now passes."""
+        return check.status == ("pass" if check.obligation in self.known_failures else "fail")
 
     def __getitem__(self, obligation: str) -> Check:
         return {check.obligation: check for check in self.checks}[obligation]
+
+    def __str__(self) -> str:
+        from hmc_conformance.render import terminal
+
+        return terminal.render(self).rstrip()
+
+    def _repr_html_(self) -> str:
+        from hmc_conformance.render import html
+
+        return html.table(self)

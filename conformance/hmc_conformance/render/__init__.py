@@ -1,0 +1,1 @@
+"""The renderings of a report. Each is made from the report alone."""

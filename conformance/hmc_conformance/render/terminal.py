@@ -1,0 +1,149 @@
+"""The report as text, for a terminal or a log."""
+
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from hmc_conformance.render import text
+from hmc_conformance.report import Check, Failure, Report
+
+WIDTH = 80
+_STYLES = {"pass": "green", "fail": "bold red", "skip": "yellow", "error": "bold magenta"}
+_VERDICT_STYLES = {0: "bold green", 1: "bold red", 2: "bold yellow"}
+
+# A plain string is printed as it is, however long, so that it can be pasted.
+Block = RenderableType
+
+
+def show(report: Report, stream: TextIO | None = None) -> None:
+    """Print the report, in colour and at the terminal's width if there is a terminal."""
+    stream = stream or sys.stdout
+    console = Console(file=stream)
+    width = max(40, min(console.width, 100)) if console.is_terminal else WIDTH
+    colour = console.color_system is not None and not (console.no_color or console.legacy_windows)
+    stream.write(_laid_out(_report(report), width, colour))
+    stream.flush()
+
+
+def render(report: Report) -> str:
+    return _laid_out(_report(report))
+
+
+def render_failure(check: Check) -> str:
+    return _laid_out(_failure(check))
+
+
+def render_error(error: Failure) -> str:
+    return _laid_out(_error(error))
+
+
+def _laid_out(blocks: Iterable[Block], width: int = WIDTH, colour: bool = False) -> str:
+    page = io.StringIO()
+    console = Console(
+        file=page,
+        width=width,
+        height=25,  # without it, rich ignores the width when TERM is dumb
+        color_system="standard" if colour else None,
+        force_jupyter=False,
+        legacy_windows=False,
+    )
+    for block in blocks:
+        if isinstance(block, str):
+            page.write(text.visible_lines(block) + "\n")
+        else:
+            console.print(block)
+    return text.log_safe("".join(line.rstrip() + "\n" for line in page.getvalue().splitlines()))
+
+
+def _report(report: Report) -> Iterator[Block]:
+    headline = _words(text.headline(report))
+    headline.stylize(_VERDICT_STYLES[report.exit_code], 0, len(report.verdict))
+    yield headline
+    if report.causes:
+        yield from ["", _labelled(("cause", cause.text) for cause in report.causes)]
+    if report.error:
+        yield from ["", *_error(report.error)]
+    for check in report.checks:
+        if check.status == "fail":
+            yield from ["", *_failure(check)]
+    if report.checks:
+        yield from ["", _checks(report)]
+    if report.bounds:
+        yield from ["", _words("How large an error could have gone unseen:"), _bounds(report)]
+    if remarks := list(text.remarks(report)):
+        yield from ["", _labelled(("note", remark) for remark in remarks)]
+    yield from ["", _words(f"{report.sampler}: {text.footer(report)}", "dim")]
+
+
+def _error(error: Failure) -> Iterator[Block]:
+    yield Text.assemble(("ERROR ", _STYLES["error"]), _words(error.cause))
+    if error.problem:
+        yield _indented(_labelled([("problem", error.problem)]))
+    if error.detail:
+        yield "\n".join(f"  | {line}" for line in text.visible_lines(error.detail).split("\n"))
+
+
+def _failure(check: Check) -> Iterator[Block]:
+    basis = f" ({check.basis})" if check.basis else ""
+    yield Text.assemble(("FAIL ", _STYLES["fail"]), _words(check.obligation, "bold"), basis)
+    refuted = [finding for finding in check.findings if finding.status == "fail"]
+    if not refuted:
+        yield _indented(_words(check.summary))
+    for finding in refuted:
+        yield _indented(_words(finding.summary))
+        yield _indented(_labelled(text.facts(finding)), 4)
+    for label, command in text.next_steps(check):
+        yield f"  {label + ':':6} {text.visible(command)}"
+
+
+def _checks(report: Report) -> Table:
+    return _grid(
+        [
+            _words(check.status, _STYLES[check.status]),
+            _words(check.obligation),
+            _words(check.basis or "", "dim"),
+            _words("See above." if check.status == "fail" else check.summary),
+        ]
+        for check in report.checks
+    )
+
+
+def _bounds(report: Report) -> Padding:
+    return _indented(
+        _grid(
+            [
+                _words(f"[{bound.low:.3g}, {bound.high:.3g}]"),
+                _words(f"{bound.quantity}, on {bound.problem} ({100 * bound.confidence:.8g}%)"),
+            ]
+            for bound in report.bounds
+        )
+    )
+
+
+def _labelled(pairs: Iterable[tuple[str, str]]) -> Table:
+    return _grid(([_words(f"{label}:", "bold"), _words(value)] for label, value in pairs), gap=1)
+
+
+def _grid(rows: Iterable[list[Text]], gap: int = 2) -> Table:
+    """Only the last column wraps."""
+    grid = Table.grid(padding=(0, gap))
+    for row in rows:
+        grid.add_row(*row)
+    for column in grid.columns:
+        column.overflow, column.no_wrap = "fold", column is not grid.columns[-1]
+    return grid
+
+
+def _indented(block: RenderableType, by: int = 2) -> Padding:
+    return Padding(block, (0, 0, 0, by))
+
+
+def _words(words: str, style: str = "") -> Text:
+    """rich reads no markup or emoji codes in a Text."""
+    return Text(text.visible(words), style)
