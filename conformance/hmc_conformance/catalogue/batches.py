@@ -1,0 +1,66 @@
+"""Samplers that advance many chains at once."""
+
+from typing import Any
+
+import numpy as np
+
+from hmc_conformance.catalogue.entry import entry
+from hmc_conformance.catalogue.exact import SinglePrecision
+from hmc_conformance.catalogue.plain import HMC, Array
+
+
+@entry("exact")
+class Batched(HMC):
+    """Has `sample_batch` too, with one gradient call in each step for all the chains."""
+
+    def sample_batch(
+        self, problem: Any, starts: Array, num_draws: int, rng: np.random.Generator
+    ) -> Array:
+        self.begin(problem, rng)
+        q, draws = starts.astype(self.inverse_mass.dtype), []
+        potential, gradient = problem.potential(q), self.gradient(q)
+        for _ in range(num_draws):
+            p = (self.normals(q.shape) @ self.root.T).astype(q.dtype)
+            energy, end, end_gradient = potential + self.kinetic(p), q, gradient
+            for _ in range(self.num_steps):
+                end, p, end_gradient = self.step(end, p, end_gradient, self.step_size)
+            end_potential = problem.potential(end)
+            accepted = np.log(self.uniforms(len(q))) < energy - (end_potential + self.kinetic(p))
+            q = np.where(accepted[:, None], end, q)
+            gradient = np.where(accepted[:, None], end_gradient, gradient)
+            potential = np.where(accepted, end_potential, potential)
+            draws.append(q)
+        return np.stack(draws, axis=1)
+
+    def velocity(self, p: Array) -> Array:
+        return p @ self.inverse_mass
+
+    def kinetic(self, p: Array) -> Array:
+        return np.asarray(np.vecdot(p, self.velocity(p)) / 2)
+
+    def normals(self, shape: tuple[int, ...]) -> Array:
+        return self.rng.standard_normal(shape)
+
+    def uniforms(self, chains: int) -> Array:
+        return self.rng.random(chains)
+
+
+@entry("exact")
+class BatchedFloat32(SinglePrecision, Batched):
+    """Batched, and in float32, as JAX is by default."""
+
+
+@entry("coupled", "coupled-chains", needs="batch")
+class SharedUniform(Batched):
+    """One accept draw serves all the chains. AdvancedHMC.jl PR 166."""
+
+    def uniforms(self, chains: int) -> Array:
+        return np.full(chains, self.rng.random())
+
+
+@entry("coupled", "coupled-chains", needs="batch")
+class SharedMomentum(Batched):
+    """One momentum is broadcast to all the chains."""
+
+    def normals(self, shape: tuple[int, ...]) -> Array:
+        return np.broadcast_to(self.noise(), shape)

@@ -1,0 +1,56 @@
+"""What is true of each sampler, and the decorators that say so."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from hmc_conformance.catalogue.hooks import with_hooks
+from hmc_conformance.catalogue.plain import Chain
+from hmc_spec.obligations import Claim
+
+Kind = Literal["biased", "differs", "coupled", "slip", "exact"]
+Need = Literal["wall", "dense mass", "diagonal mass", "large constant", "batch", "hooks"]
+Adapter = TypeVar("Adapter", bound=type[Chain])
+
+
+@dataclass(frozen=True)
+class Entry:
+    adapter: type[Chain]
+    kind: Kind
+    true_claim: Claim | None  # the strongest claim that it meets
+    causes: tuple[str, ...]  # every key of `CAUSES` that describes it truly
+    needs: Need | None  # without this, it cannot be told from a correct sampler
+
+    @property
+    def family(self) -> Claim:
+        """The claim that it makes."""
+        return self.adapter.claim
+
+    @property
+    def held_out(self) -> bool:
+        """Whether it was written after the checks, to try them on faults that they have not met."""
+        return self.adapter.__module__.rpartition(".")[2].startswith("held_out")
+
+    @cached_property
+    def hooked(self) -> type[Chain]:
+        """The adapter with `integrate`, and with `accept_probability` if it has an accept step."""
+        return with_hooks(self.adapter)
+
+
+ENTRIES: dict[str, Entry] = {}
+
+
+def entry(
+    kind: Kind, *causes: str, meets: Claim | None = None, needs: Need | None = None
+) -> Callable[[Adapter], Adapter]:
+    """Add a class to the catalogue. An exact one meets its own claim."""
+
+    def add(adapter: Adapter) -> Adapter:
+        if adapter.__name__ in ENTRIES:
+            raise ValueError(f"the catalogue already has a {adapter.__name__}")
+        true_claim = adapter.claim if kind == "exact" else meets
+        ENTRIES[adapter.__name__] = Entry(adapter, kind, true_claim, causes, needs)
+        return adapter
+
+    return add

@@ -1,0 +1,228 @@
+"""Exactly the kernel that `hmc` claims, written in the many ways that people write it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from hmc_conformance.catalogue.entry import entry
+from hmc_conformance.catalogue.plain import HMC, Array, Chain, Point
+
+
+class SinglePrecision(Chain):
+    """Keeps every array and the energy in float32."""
+
+    def prepare(self, problem: Any) -> None:
+        super().prepare(problem)
+        self.inverse_mass = self.inverse_mass.astype(np.float32)
+
+    def first(self, q: Array) -> Point:
+        return super().first(q.astype(np.float32))
+
+    def momentum(self) -> Array:
+        return super().momentum().astype(np.float32)
+
+    def energy(self, point: Point) -> float:
+        return float(np.float32(super().energy(point)))
+
+
+class Widened(SinglePrecision):
+    """Computes in float32, and returns float64."""
+
+    def sample(self, problem: Any, start: Array, num_draws: int, rng: np.random.Generator) -> Array:
+        return super().sample(problem, start, num_draws, rng).astype(float)
+
+
+@entry("exact")
+class Plain(HMC):
+    """The textbook's kernel, with the gradient and the potential cached."""
+
+
+@entry("exact")
+class Float32(SinglePrecision, HMC):
+    """Computes in float32 throughout."""
+
+
+@entry("exact")
+class Float32Declared(Widened, HMC):
+    """Computes in float32, returns float64, and says so."""
+
+    dtype = "float32"
+
+
+@entry("exact")
+class Uncached(HMC):
+    """Calls the gradient at both ends of every step."""
+
+    def step(self, q: Array, p: Array, gradient: Array, size: float) -> tuple[Array, Array, Array]:
+        return super().step(q, p, self.gradient(q), size)
+
+
+@entry("exact")
+class FusedKicks(HMC):
+    """Neal's form, in which neighbouring half-kicks are one kick."""
+
+    def leapfrog(self, start: Point, size: float, count: int) -> Point:
+        q, p = start.q, start.p - size / 2 * self.gradient(start.q)
+        for remaining in reversed(range(count)):
+            q = self.drift(q, p, size)
+            gradient = self.gradient(q)
+            p = p - (size if remaining else size / 2) * gradient
+        return Point(q, p, self.potential(q), gradient)
+
+
+@entry("exact")
+class Whitened(HMC):
+    """Integrates x = Cᵀq with a unit mass, where M = CCᵀ. Even the start makes the round trip."""
+
+    def prepare(self, problem: Any) -> None:
+        super().prepare(problem)
+        self.whiten = np.linalg.inv(self.root)
+
+    def leapfrog(self, start: Point, size: float, count: int) -> Point:
+        x, r = start.q @ self.root, self.whiten @ start.p
+        gradient = self.gradient(x @ self.whiten)
+        for _ in range(count):
+            r = r - size / 2 * (self.whiten @ gradient)
+            x = x + size * r
+            gradient = self.gradient(x @ self.whiten)
+            r = r - size / 2 * (self.whiten @ gradient)
+        q = x @ self.whiten
+        return Point(q, self.root @ r, self.potential(q), gradient)
+
+
+@entry("exact")
+class VelocityForm(HMC):
+    """Velocity Verlet as molecular dynamics writes it, in v = M⁻¹p and the acceleration."""
+
+    def leapfrog(self, start: Point, size: float, count: int) -> Point:
+        q, v, gradient = start.q, self.velocity(start.p), start.gradient
+        for _ in range(count):
+            before = -self.velocity(gradient)
+            q = q + size * v + size**2 / 2 * before
+            gradient = self.gradient(q)
+            v = v + size / 2 * (before - self.velocity(gradient))
+        return Point(q, self.problem.mass @ v, self.potential(q), gradient)
+
+
+@entry("exact")
+class CholeskySolves(HMC):
+    """Never uses the inverse mass, and accepts by an exponential draw."""
+
+    def velocity(self, p: Array) -> Array:
+        return np.asarray(linalg.cho_solve((self.root, True), p, check_finite=False))
+
+    def accepts(self, start: Point, end: Point) -> bool:
+        return self.rng.exponential() > -self.log_ratio(start, end)
+
+
+@entry("exact")
+class SymmetricRoot(HMC):
+    """Draws the momentum with the symmetric square root of M."""
+
+    def momentum_factor(self, problem: Any) -> Array:
+        values, vectors = np.linalg.eigh(problem.mass)
+        return np.asarray(vectors * np.sqrt(values) @ vectors.T)
+
+
+@entry("exact")
+class EitherDirection(HMC):
+    """Integrates backwards in time half of the time, which the momentum's symmetry hides."""
+
+    def transition(self, last: Point) -> Point:
+        start = self.refresh(last)
+        size = math.copysign(self.step_size, self.rng.random() - 0.5)
+        end = self.leapfrog(start, size, self.num_steps)
+        return end if self.accepts(start, end) else start
+
+
+@entry("exact")
+class ProbesAtStart(HMC):
+    """Tries the gradient at the origin and near the start before it begins."""
+
+    def first(self, q: Array) -> Point:
+        for probe in (np.zeros_like(q), q + 1e-6, q - 1e-6):
+            self.gradient(probe)
+        return super().first(q)
+
+
+@entry("exact")
+class ProbesAlways(HMC):
+    """Calls the gradient at a random point after one step in four, as a curvature monitor might."""
+
+    def step(self, q: Array, p: Array, gradient: Array, size: float) -> tuple[Array, Array, Array]:
+        moved = super().step(q, p, gradient, size)
+        if self.rng.random() < 0.25:
+            self.gradient(q + size * self.noise())
+        return moved
+
+
+@entry("exact")
+class Untidy(HMC):
+    """Prints, overwrites its arguments, and reuses one buffer for points and one for draws."""
+
+    def prepare(self, problem: Any) -> None:
+        super().prepare(problem)
+        self.inverse_mass = self.inverse_mass.copy()
+        self.scratch, self.draws = np.empty(problem.dimension), np.empty((0, problem.dimension))
+
+    def gradient(self, q: Array) -> Array:
+        self.scratch[:] = q
+        return super().gradient(self.scratch)
+
+    def sample(self, problem: Any, start: Array, num_draws: int, rng: np.random.Generator) -> Array:
+        print("sampling", num_draws)
+        draws = super().sample(problem, start, num_draws, rng)
+        if len(self.draws) < num_draws:
+            self.draws = np.empty_like(draws)
+        self.draws[:num_draws] = draws
+        start[:] = problem.mass[:] = problem.inverse_mass[:] = np.nan
+        return self.draws[:num_draws]
+
+
+@entry("exact")
+class OwnGradient(HMC):
+    """Goes round `problem.gradient`, as a compiled sampler does, so it leaves no trace."""
+
+    def gradient(self, q: Array) -> Array:
+        return np.asarray(self.problem._problem.gradient(q))
+
+
+@entry("exact")
+class StopsEarly(HMC):
+    """Gives up a path at a gradient that is not finite, since it could only be rejected."""
+
+    def leapfrog(self, start: Point, size: float, count: int) -> Point:
+        q, p, _, gradient = start
+        for _ in range(count):
+            q, p, gradient = self.step(q, p, gradient, size)
+            if not np.isfinite(gradient).all():
+                break
+        return Point(q, p, self.potential(q), gradient)
+
+
+@entry("exact")
+class DiagonalOnly(HMC):
+    """Supports only a diagonal mass, and says so."""
+
+    mass = "diagonal"
+
+    def momentum(self) -> Array:
+        return np.asarray(np.sqrt(self.problem.mass.diagonal()) * self.noise())
+
+    def velocity(self, p: Array) -> Array:
+        return self.inverse_mass.diagonal() * p
+
+
+@entry("exact")
+class IdentityOnly(HMC):
+    """Has no mass, and says so."""
+
+    mass = "identity"
+
+    def momentum(self) -> Array:
+        return self.noise()
+
+    def velocity(self, p: Array) -> Array:
+        return p
