@@ -203,6 +203,19 @@ class StopsEarly(HMC):
 
 
 @entry("exact")
+class StopsAtDivergence(HMC):
+    """Gives up a path whose energy has risen by a finite 1000, from where next to none come back."""
+
+    def leapfrog(self, start: Point, size: float, count: int) -> Point:
+        point, limit = start, self.energy(start) + 1000
+        for _ in range(count):
+            point = super().leapfrog(point, size, 1)
+            if limit < self.energy(point) < math.inf:
+                break
+        return point
+
+
+@entry("exact")
 class DiagonalOnly(HMC):
     """Supports only a diagonal mass, and says so."""
 

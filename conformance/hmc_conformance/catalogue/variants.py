@@ -103,6 +103,17 @@ class MassCutToDiagonal(HMC):
         self.inverse_mass, self.root = np.diag(diagonal), np.diag(diagonal**-0.5)
 
 
+@entry("differs", meets="reversible", needs="wall")
+class RejectsAtWall(HMC):
+    """Gives up a path at its first point beyond a wall, even one that would have come back."""
+
+    def leapfrog(self, start: Point, size: float, count: int) -> Point:
+        for _ in range(count):
+            if math.isfinite(start.potential):
+                start = super().leapfrog(start, size, 1)
+        return start
+
+
 @entry("differs", "barker", meets="reversible")
 class Barker(HMC):
     """Accepts with probability r/(1 + r), where r = exp(-ΔH)."""
