@@ -35,7 +35,7 @@ class _Commands(click.Group):
             raise
         except Exception:  # a bug of ours, which is no verdict on the sampler
             traceback.print_exc()
-        ctx.exit(2)
+        raise click.exceptions.Exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

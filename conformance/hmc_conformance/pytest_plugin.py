@@ -1,1 +1,17 @@
-"""The pytest options."""
+"""The pytest options. Every pytest run imports this file, so it imports nothing of its own."""
+
+import pytest
+
+# The runs in progress, innermost last: `assert_conforms` needs no fixture to find its options.
+CONFIGS: list[pytest.Config] = []
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("hmc-conformance")
+    group.addoption("--hmc-seed", type=int, metavar="N", help="the seed of every random stream")
+    group.addoption("--hmc-budget", type=int, metavar="N", help="the most transitions per sampler")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    CONFIGS.append(config)
+    config.add_cleanup(CONFIGS.pop)

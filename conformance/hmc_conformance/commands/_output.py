@@ -8,6 +8,7 @@ becomes one line and exit 2 (see cli.py).
 import os
 import shutil
 import sys
+import traceback
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
@@ -57,10 +58,12 @@ def deliver(
                 accepted[kind] = path
         report = make_report()
     except (InputError, SamplerError) as error:
-        from hmc_conformance.settings import Settings
-        from hmc_conformance.verdicts import error_report
-
-        report = error_report(name, Settings(), error)
+        report = _error_report(name, error)
+    except KeyboardInterrupt:
+        report = _error_report(name, SamplerError("interrupted"))
+    except Exception as error:  # an earlier run's report must not be left to pass for this one
+        cause = f"the run broke off with {type(error).__name__}"
+        report = _error_report(name, SamplerError(cause, None, traceback.format_exc()))
     try:
         for kind, path in accepted.items():
             write_whole(path, import_module(f"hmc_conformance.render.{kind}").render(report))
@@ -106,6 +109,13 @@ def write_whole(path: PathName, content: str) -> None:
             _replace(Path(os.path.realpath(path)), data)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _error_report(name: str, error: InputError | SamplerError) -> "Report":
+    from hmc_conformance.settings import Settings
+    from hmc_conformance.verdicts import error_report
+
+    return error_report(name, Settings(), error)
 
 
 def _replace(target: Path, data: bytes) -> None:

@@ -35,12 +35,8 @@ def render(report: Report) -> str:
     return _laid_out(_report(report))
 
 
-def render_failure(check: Check) -> str:
-    return _laid_out(_failure(check))
-
-
-def render_error(error: Failure) -> str:
-    return _laid_out(_error(error))
+def render_failure(report: Report, check: Check) -> str:
+    return _laid_out([*_failure(check), _causes(report)])
 
 
 def _laid_out(blocks: Iterable[Block], width: int = WIDTH, colour: bool = False) -> str:
@@ -66,7 +62,7 @@ def _report(report: Report) -> Iterator[Block]:
     headline.stylize(_VERDICT_STYLES[report.exit_code], 0, len(report.verdict))
     yield headline
     if report.causes:
-        yield from ["", _labelled(("cause", cause.text) for cause in report.causes)]
+        yield from ["", _causes(report)]
     if report.error:
         yield from ["", *_error(report.error)]
     for check in report.checks:
@@ -79,6 +75,10 @@ def _report(report: Report) -> Iterator[Block]:
     if remarks := list(text.remarks(report)):
         yield from ["", _labelled(("note", remark) for remark in remarks)]
     yield from ["", _words(f"{report.sampler}: {text.footer(report)}", "dim")]
+
+
+def _causes(report: Report) -> Table:
+    return _labelled(("cause", cause.text) for cause in report.causes)
 
 
 def _error(error: Failure) -> Iterator[Block]:
@@ -118,8 +118,8 @@ def _bounds(report: Report) -> Padding:
     return _indented(
         _grid(
             [
-                _words(f"[{bound.low:.3g}, {bound.high:.3g}]"),
-                _words(f"{bound.quantity}, on {bound.problem} ({100 * bound.confidence:.8g}%)"),
+                _words(text.interval(bound)),
+                _words(f"{bound.quantity}, on {bound.problem} ({text.confidence(bound)})"),
             ]
             for bound in report.bounds
         )

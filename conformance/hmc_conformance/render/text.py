@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hmc_conformance.report import Check, Finding, Report
+    from hmc_conformance.report import Bound, Check, Finding, Report
 
 # GitHub Actions obeys a line that starts with `::`; it, Azure and TeamCity obey `##name[` anywhere.
 _LOG_COMMAND = re.compile(r"^(?:[^\S\n]|\x1b\[[\d;]*m)*:(?=:)|##\w*(?=\[)", re.MULTILINE)
@@ -27,7 +27,12 @@ def log_safe(output: str) -> str:
 
 
 def headline(report: "Report") -> str:
-    return f"{report.verdict}: {report.summary}"
+    sentence = f"{report.verdict}: {report.summary}"
+    if any(check.status == "pass" and report.surprises(check) for check in report.checks):
+        return f"{sentence} A known failure now passes, which fails the run."
+    if report.verdict != "conforms" and report.exit_code == 0:
+        return f"{sentence} Every failure is a known one."
+    return sentence
 
 
 def footer(report: "Report") -> str:
@@ -45,17 +50,19 @@ def footer(report: "Report") -> str:
 def remarks(report: "Report") -> Iterator[str]:
     if report.would_meet:
         yield f"Nothing refutes the claim {report.would_meet}: try --claim {report.would_meet}."
-    for check in report.checks:
-        if reason := report.known_failures.get(check.obligation):
-            yield _expectation(check, reason)
+    statuses = {check.obligation: check.status for check in report.checks}
+    for obligation, reason in report.known_failures.items():
+        yield expectation(obligation, statuses.get(obligation), reason)
     yield from report.notes
 
 
-def _expectation(check: "Check", reason: str) -> str:
-    if check.status == "pass":
-        return f"{check.obligation} passed unexpectedly. Take it off the known failures ({reason})."
-    outcome = "is a known failure" if check.status == "fail" else "is listed, but was not checked"
-    return f"{check.obligation} {outcome}: {reason}"
+def expectation(obligation: str, status: str | None, reason: str) -> str:
+    """What became of a known failure."""
+    if status == "pass":
+        return f"{obligation} passed unexpectedly. Take it off the known failures ({reason})."
+    if status == "fail":
+        return f"{obligation} is a known failure: {reason}"
+    return f"{obligation} is listed as a known failure, but was not checked ({reason})."
 
 
 def facts(finding: "Finding") -> Iterator[tuple[str, str]]:
@@ -77,6 +84,14 @@ def _brief(value: Any) -> str:
     shown = 3 if nested else _SHOWN_ENTRIES
     rest = [f"... {len(value) - shown} more"] if len(value) > shown else []
     return f"[{', '.join([*map(_brief, value[:shown]), *rest])}]"
+
+
+def interval(bound: "Bound") -> str:
+    return f"[{bound.low:.4g}, {bound.high:.4g}]"
+
+
+def confidence(bound: "Bound") -> str:
+    return f"{100 * bound.confidence:.10g}%"
 
 
 def next_steps(check: "Check") -> Iterator[tuple[str, str]]:

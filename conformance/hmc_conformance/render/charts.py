@@ -1,0 +1,120 @@
+"""The report's four figures, as points and ticks for an SVG template to draw."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from hmc_conformance.report import Report
+
+Point = tuple[float, float]
+LEFT, RIGHT, TOP, BOTTOM = 56, 440, 10, 250  # the frame, in the SVG's coordinates
+_FARTHEST = 1e100  # a path that has blown up is drawn as far as this
+
+
+class Series(NamedTuple):
+    label: str
+    points: Sequence[Point]
+    style: Literal["expected", "oracle", "held", "refuted"]
+    line: bool = True
+    dots: bool = False
+
+
+class Axis:
+    """Runs from `start` to `end` on the page, over round ticks that span the values."""
+
+    def __init__(self, label: str, values: Sequence[float], start: int, end: int) -> None:
+        low, high = min(values), max(values)
+        span = max(high - low, 1e-3 * abs(high), 1e-12) if high > low else abs(high) or 1
+        power = 10.0 ** math.floor(math.log10(span / 5))
+        step = next(power * factor for factor in (1, 2, 5, 10, 20) if 6 * power * factor >= span)
+        first = math.floor(low / step)
+        last = max(first + 1, math.ceil(high / step))
+        self.label, self.ticks = label, [k * step for k in range(first, last + 1)]
+        self._start, self._scale = start, (end - start) / ((last - first) * step)
+
+    def place(self, value: float) -> float:
+        return round(self._start + (value - self.ticks[0]) * self._scale, 1)
+
+
+class Chart(NamedTuple):
+    title: str
+    caption: str
+    series: list[Series]
+    axes: tuple[Axis, Axis] | None  # None if the run could not observe it
+
+
+def charts(report: Report) -> Iterator[Chart]:
+    yield _evidence(report)
+    plots = report.plots
+    yield _against_diagonal(
+        "Acceptance against α",
+        "Proposals are grouped by the reference's α. Each group should be accepted that often.",
+        ("predicted α", "share accepted"),
+        _observed(report, "acceptance", [(alpha, share) for alpha, share, _ in plots.acceptance]),
+    )
+    yield _against_diagonal(
+        "Momenta against their law",
+        "The momenta are recovered from the gradient calls, and whitened by the mass.",
+        ("quantile of N(0, 1)", "quantile of the momenta"),
+        _observed(report, "momentum", plots.momenta),
+    )
+    oracle = Series("oracle", plots.oracle_path, "oracle", dots=True)
+    yield _chart(
+        "The sampler's path over the oracle's",
+        "One trajectory from the same position and momentum. It is one that departs, if any does.",
+        ("first coordinate", "second coordinate"),
+        [oracle, _observed(report, "leapfrog", plots.sampler_path)._replace(line=True)],
+    )
+
+
+def _evidence(report: Report) -> Chart:
+    refuted, threshold = _refuted(report), report.plots.threshold
+    # Far past the threshold, one curve would flatten all the others.
+    most = 3 * abs(threshold or _FARTHEST)
+    series = [
+        Series(
+            name if name in refuted else "not refuted",
+            [(count, max(-most, min(evidence, most))) for count, evidence in [(0, 0), *curve]],
+            "refuted" if name in refuted else "held",
+        )
+        for name, curve in report.plots.evidence.items()
+        if curve
+    ]
+    if series and threshold is not None:
+        end = max(count for curve in series for count, _ in curve.points)
+        series.insert(0, Series("threshold", [(0, threshold), (end, threshold)], "expected"))
+    return _chart(
+        "Evidence against the sampler",
+        "One curve for each obligation, cut off at three times the threshold that refutes it.",
+        ("transitions", "log₁₀ of the evidence"),
+        series,
+    )
+
+
+def _observed(report: Report, obligation: str, points: Sequence[Point]) -> Series:
+    style: Literal["held", "refuted"] = "refuted" if obligation in _refuted(report) else "held"
+    return Series("sampler", points, style, line=False, dots=True)
+
+
+def _against_diagonal(title: str, caption: str, labels: tuple[str, str], seen: Series) -> Chart:
+    diagonal = Series("expected", sorted((x, x) for x, _ in seen.points), "expected")
+    return _chart(title, caption, labels, [diagonal, seen])
+
+
+def _chart(title: str, caption: str, labels: tuple[str, str], series: list[Series]) -> Chart:
+    series = [s._replace(points=[p for p in s.points if _drawable(p)]) for s in series]
+    points = [point for each in series for point in each.points]
+    if not points:
+        return Chart(title, caption, [], None)
+    x = Axis(labels[0], [x for x, _ in points], LEFT, RIGHT)
+    y = Axis(labels[1], [y for _, y in points], BOTTOM, TOP)
+    placed = [s._replace(points=[(x.place(a), y.place(b)) for a, b in s.points]) for s in series]
+    return Chart(title, caption, placed, (x, y))
+
+
+def _drawable(point: Point) -> bool:
+    return all(abs(coordinate) <= _FARTHEST for coordinate in point)  # False for NaN
+
+
+def _refuted(report: Report) -> set[str]:
+    return {check.obligation for check in report.checks if check.status == "fail"}

@@ -1,0 +1,47 @@
+"""The report as one page that needs no network and no script, and as a table for a notebook."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from hmc_conformance.render import charts, text
+from hmc_conformance.report import Report
+from hmc_spec.obligations import OBLIGATIONS
+from hmc_spec.sections import section
+
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
+for _rule in ("link_open", "link_close"):  # they lead to chapters, which do not travel with a page
+    _MARKDOWN.add_render_rule(_rule, lambda *_: "")
+
+
+def render(report: Report) -> str:
+    return _TEMPLATES.get_template("page.html").render(report=report)
+
+
+def table(report: Report) -> str:
+    return _TEMPLATES.get_template("table.html").render(report=report)
+
+
+def _specification(obligation: str) -> Markup:
+    _heading, _, body = section(obligation).partition("\n")
+    return Markup(_MARKDOWN.render(body))
+
+
+def _as_text(value: Any) -> Any:
+    """Applied to every value that a template shows, before it is escaped."""
+    return text.visible_lines(value) if type(value) is str else value
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("hmc_conformance.render"),
+    autoescape=True,
+    finalize=_as_text,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(
+    text=text, charts=charts, obligations=OBLIGATIONS, specification=_specification
+)

@@ -1,0 +1,30 @@
+"""A report as test results, for JUnit and for pytest. They are green exactly when it exits 0."""
+
+from typing import Literal, NamedTuple
+
+from hmc_conformance.render import terminal, text
+from hmc_conformance.report import Check, Report
+
+
+class Outcome(NamedTuple):
+    kind: Literal["pass", "fail", "known", "skip", "error"]
+    message: str
+    detail: str = ""
+
+
+def of_check(report: Report, check: Check) -> Outcome:
+    reason = report.known_failures.get(check.obligation)
+    if reason and check.status in ("pass", "fail"):
+        message = text.visible(text.expectation(check.obligation, check.status, reason))
+        return Outcome("fail" if check.status == "pass" else "known", message)
+    detail = terminal.render_failure(report, check) if check.status == "fail" else ""
+    return Outcome(check.status, text.visible(check.summary), detail)
+
+
+def of_run(report: Report) -> Outcome:
+    """For what no one check shows: a run that broke off, or that could check too little."""
+    if report.error or report.exit_code == 2:
+        cause = report.error.cause if report.error else text.headline(report)
+        return Outcome("error", text.visible(cause), terminal.render(report))
+    kind: Literal["pass", "fail"] = "fail" if report.exit_code else "pass"
+    return Outcome(kind, text.visible(text.headline(report)), terminal.render(report))

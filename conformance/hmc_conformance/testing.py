@@ -1,0 +1,134 @@
+"""The suite as tests: one assertion, or one pytest test for each obligation."""
+
+import hashlib
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock
+
+from hmc_conformance import api
+from hmc_conformance.config import Options, read_options
+from hmc_conformance.errors import InputError, SamplerError
+from hmc_conformance.render import json, outcomes
+from hmc_conformance.render.text import log_safe
+from hmc_conformance.report import Report
+from hmc_conformance.sampler import Sampler
+from hmc_spec.obligations import OBLIGATIONS
+
+if TYPE_CHECKING:
+    import pytest
+
+# xdist's workers all collect the same tests in the same order, so they agree on these numbers.
+_RUN_NUMBERS = itertools.count()
+
+
+def assert_conforms(
+    adapter: Any, *, problems: Sequence[Any] | None = None, **options: Any
+) -> Report:
+    """Raise AssertionError, with the report as its text, unless the command would exit 0.
+
+    Takes the arguments of `check`, and `known_failures`.
+    """
+    __tracebackhide__ = True
+    report = _check(adapter, problems, _options(options))
+    if report.exit_code:
+        raise AssertionError(str(report))
+    return report
+
+
+def parametrize_with_checks(
+    adapter: Any, *, problems: Sequence[Any] | None = None, **options: Any
+) -> "pytest.MarkDecorator":
+    """One test for each obligation of the sampler's claim, all fed by one run of the sampler.
+
+        @parametrize_with_checks(my_hmc)
+        def test_my_hmc(check):
+            check()
+
+    Takes the arguments of `assert_conforms`.
+    """
+    import pytest
+
+    run = _SharedRun(adapter, problems, _options(options))
+    checks = [pytest.param(partial(run.test, name), id=name) for name in run.obligations]
+    return pytest.mark.parametrize("check", checks)
+
+
+class _SharedRun:
+    """One run, made when the first of its tests asks for it."""
+
+    def __init__(self, adapter: Any, problems: Sequence[Any] | None, options: Options) -> None:
+        self._make_report = partial(_check, adapter, problems, options)
+        self._name = f"{next(_RUN_NUMBERS)} {sys.executable} {options!r}"
+        self.obligations = list(dict.fromkeys(options.only)) or _claimed(adapter, options)
+
+    def test(self, obligation: str) -> None:
+        import pytest
+
+        __tracebackhide__ = True
+        kind, message, detail = self._outcome(obligation)
+        if kind in ("fail", "error"):
+            pytest.fail(log_safe(detail or message), pytrace=False)
+        if kind == "known":
+            pytest.xfail(log_safe(message))
+        if kind == "skip":
+            pytest.skip(log_safe(message))
+
+    def _outcome(self, obligation: str) -> outcomes.Outcome:
+        report = self._report
+        tested = {c.obligation: c for c in report.checks if c.obligation in self.obligations}
+        whole = outcomes.of_run(report)
+        own = outcomes.Outcome("skip", f"The claim {report.settings.claim} does not include it.")
+        if obligation in tested:
+            own = outcomes.of_check(report, tested[obligation])
+        # What no one test would show fails them all, so that it shows under any selection.
+        shown = whole.kind == "fail" and any(map(report.surprises, tested.values()))
+        return own if own.kind == "fail" or whole.kind == "pass" or shown else whole
+
+    @cached_property
+    def _report(self) -> Report:
+        config = _pytest_config()
+        if not (config and hasattr(config, "workerinput") and config.getoption("basetemp")):
+            return self._make_report()
+        # One machine's xdist workers have their folders side by side. The first runs the sampler.
+        key = hashlib.sha256(f"{config.workerinput['testrunuid']} {self._name}".encode())
+        shared = Path(config.getoption("basetemp")).parent / f"hmc-{key.hexdigest()}.json"
+        with FileLock(shared.with_suffix(".lock")):
+            if not shared.exists():
+                shared.write_text(json.render(self._make_report()))
+            return Report.model_validate_json(shared.read_text())
+
+
+def _check(adapter: Any, problems: Sequence[Any] | None, options: Options) -> Report:
+    report = api.check(adapter, problems=problems, **options.settings.model_dump())
+    return options.applied_to(report)
+
+
+def _claimed(adapter: Any, options: Options) -> list[str]:
+    """The obligations of the claim, which the adapter may have to be loaded for."""
+    claim = options.claim
+    if claim is None:
+        with suppress(SamplerError):  # the run will fail in the same way, and say why
+            claim = Sampler(adapter, options.settings).settings.claim
+    return [name for name, entry in OBLIGATIONS.items() if (claim or "hmc") in entry.claims]
+
+
+def _options(arguments: dict[str, Any]) -> Options:
+    """pytest's options, over the test's arguments, over pyproject.toml."""
+    if unusable := {"jobs", "timeout"} & arguments.keys():
+        raise InputError(f"{min(unusable)}: only the command runs a sampler in other processes")
+    config = _pytest_config()
+    for name in ("seed", "budget"):
+        if config and (value := config.getoption(f"hmc_{name}")) is not None:
+            arguments[name] = value
+    return read_options(config.rootpath if config else Path.cwd(), **arguments)
+
+
+def _pytest_config() -> "pytest.Config | None":
+    plugin = sys.modules.get("hmc_conformance.pytest_plugin")
+    return plugin.CONFIGS[-1] if plugin and plugin.CONFIGS else None
