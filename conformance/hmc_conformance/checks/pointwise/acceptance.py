@@ -1,0 +1,66 @@
+"""`acceptance`: the sampler's α is the mpmath oracle's, and 0 for a proposal that is not finite."""
+
+import numpy as np
+
+from hmc_conformance.checks.pointwise.accept_causes import accept_causes
+from hmc_conformance.checks.pointwise.cases import COARSEST, DIVERGENCE, Case
+from hmc_conformance.checks.pointwise.judge import Doubt, Outcome, Reading, Rule
+from hmc_conformance.checks.pointwise.probe import Probe
+from hmc_conformance.checks.pointwise.rounding import SAFETY
+from hmc_conformance.checks.registry import pointwise
+from hmc_conformance.report import Cause, Finding
+from hmc_conformance.sampler import Sampler
+
+NOT_REJECTED = "α is not 0 for a proposal whose energy is not finite."
+UNDEFINED = Doubt(
+    "α is NaN for a proposal whose energy is not finite, which accepts or rejects according to how "
+    "it is compared. Return 0 there to enable this check."
+)
+
+
+def disagreement(probe: Probe, case: Case) -> Outcome:
+    walled = "wall" in case.setup.target
+    if walled and _grazes(case):
+        return None
+    alpha, floor = probe.alpha(case.setup, case.start), SAFETY * probe.unit("accept_probability")
+    raised = np.isnan(alpha) and ("accept_probability", case.setup) in probe.raised
+    if raised and (walled or not case.tame):
+        return None
+    energy_error = case.energies[-1] - case.energies[0]
+    witness = {"alpha": alpha, "oracle_energy_error": energy_error}
+    if not energy_error < DIVERGENCE:
+        complaint = None if np.isfinite(energy_error) else NOT_REJECTED
+        reading = Reading(abs(alpha), floor, witness | {"oracle_alpha": 0}, complaint)
+        return UNDEFINED if np.isnan(alpha) else reading
+    gave_up = not alpha > 0 and not np.isfinite(case.energies).all()  # at a wall, in mid-path
+    if gave_up or not case.tame or floor * case.bounds.energy > COARSEST:
+        return None
+    allowed = floor * (case.alpha * case.bounds.energy + 1)
+    return Reading(abs(alpha - case.alpha), allowed, witness | {"oracle_alpha": case.alpha})
+
+
+def _grazes(case: Case) -> bool:
+    """Whether rounding could put a point of the path on the other side of the wall."""
+    return bool((abs(case.path[:, 0] - case.setup.target["mean"][0]) < 1e-3 * case.scale[0]).any())
+
+
+def _causes(probe: Probe, reading: Reading) -> list[Cause]:
+    # Those problems come last, so α has been right on every smooth one.
+    if reading.complaint == NOT_REJECTED and reading.witness["alpha"] > 0:
+        text = f"α is {reading.witness['alpha']:.3g} where the proposal's energy is not finite."
+        return [Cause(id="non-finite-accepted", text=f"{text} In Python, min(1, nan) is 1.")]
+    return accept_causes(probe)
+
+
+@pointwise("acceptance", needs=("accept_probability",))
+def acceptance(sampler: Sampler) -> Finding:
+    return Rule(
+        "acceptance",
+        ("accept_probability",),
+        disagreement,
+        unit="error in α",
+        holds="α was the oracle's",
+        broken="α is not the oracle's min(1, exp(-ΔH)).",
+        explain=_causes,
+        harsh=True,
+    ).judge(sampler)

@@ -1,0 +1,172 @@
+"""From a measurement on each case to one finding."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hmc_conformance.checks.pointwise.cases import Case, Setup, halves
+from hmc_conformance.checks.pointwise.probe import Function, Probe, Variation, probe_of
+from hmc_conformance.report import Cause, Finding, Status
+from hmc_conformance.sampler import Sampler
+from hmc_reference.arithmetic import Floats
+
+FLIPPED = "`integrate` returns the flipped momentum: it should return Φ(q, p), before the flip."
+
+
+class Reading(NamedTuple):
+    """An error against its tolerance. `complaint` replaces the check's usual sentence."""
+
+    measured: float
+    allowed: float
+    witness: dict[str, Any]
+    complaint: str | None = None
+
+    @classmethod
+    def worst(cls, errors: Floats, allowed: Floats, **witness: Any) -> "Reading":
+        """The entry that uses most of its tolerance, or one that is NaN."""
+        index = np.argmax(abs(errors) / allowed)
+        return cls(float(abs(errors.flat[index])), float(allowed.flat[index]), witness)
+
+    @property
+    def fails(self) -> bool:
+        return not self.measured <= self.allowed
+
+
+class Doubt(NamedTuple):
+    """A reason why the check can neither pass nor, on this case, fail."""
+
+    reason: str
+
+
+Outcome = Reading | Doubt | None  # None is a case that supports no conclusion
+
+
+def non_finite(probe: Probe, **witness: Any) -> Reading | None:
+    """Another integrator may diverge where leapfrog does not. A leapfrog has no such excuse."""
+    return Reading(np.nan, 0, witness) if probe.is_leapfrog else None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One check. With `explain` it compares with the oracle, and so a random answer fails it."""
+
+    obligation: str
+    functions: tuple[Function, ...]
+    measure: Callable[[Probe, Case], Outcome]
+    unit: str
+    holds: str
+    broken: str
+    explain: Callable[[Probe, Reading], list[Cause]] | None = None
+    stride: int = 1  # a costly measurement takes only some of the points
+    harsh: bool = False
+
+    def judge(self, sampler: Sampler) -> Finding:
+        with np.errstate(all="ignore"):
+            probe = probe_of(sampler)
+            if varying := self._varying(probe, None):
+                return varying
+            finding = self._search(probe)
+            if "integrate" in self.functions and probe.flipped and not self.explain:
+                finding.summary += f" {FLIPPED} The flip was undone for this check."
+            return finding
+
+    def _search(self, probe: Probe) -> Finding:
+        outcomes: list[Outcome] = []
+        for index, group in enumerate(probe.search.groups(self.harsh)):
+            for case in group[:: self.stride]:
+                outcomes.append(outcome := self.measure(probe, case))
+                if isinstance(outcome, Reading) and outcome.fails:
+                    # A sampler that is random only now and then has slipped through so far.
+                    return self._varying(probe, case.setup) or self._failure(probe, index, case)
+        return self._no_failure(outcomes)
+
+    def _no_failure(self, outcomes: list[Outcome]) -> Finding:
+        readings = [outcome for outcome in outcomes if isinstance(outcome, Reading)]
+        if doubts := [outcome for outcome in outcomes if isinstance(outcome, Doubt)]:
+            return self._finding("skip", doubts[0].reason)
+        if 3 * len(readings) < len(outcomes):
+            return self._finding(
+                "skip",
+                f"Only {len(readings)} of {len(outcomes)} cases were conclusive. On the others the "
+                "sampler diverged, raised, never accepted or was too noisy to measure.",
+            )
+        worst = max(readings, key=lambda reading: reading.measured / reading.allowed)
+        summary = f"{self.holds} in {len(readings)} cases."
+        return self._finding("pass", summary, **self._figures(worst))
+
+    def _failure(self, probe: Probe, index: int, case: Case) -> Finding:
+        def fails(simpler: Case) -> bool:
+            outcome = self.measure(probe, simpler)
+            # An error stays an error, and a NaN stays a NaN: shrinking must not change the subject.
+            if not isinstance(outcome, Reading) or np.isfinite(outcome.measured) != finite:
+                return False
+            return outcome.fails
+
+        reading = self.measure(probe, case)
+        assert isinstance(reading, Reading)
+        finite = np.isfinite(reading.measured)
+        for function in self.functions:
+            if not finite and (function, case.setup) in probe.raised:
+                raise probe.raised[function, case.setup]
+        case = probe.search.shrink(index, case, fails)
+        reading = self.measure(probe, case)
+        assert isinstance(reading, Reading)
+        usual = self.broken if finite else "The sampler's answer is not finite, on a tame path."
+        return self._finding(
+            "fail",
+            reading.complaint or usual,
+            **self._figures(reading),
+            **_where(case.setup, case.start, reading.witness),
+            causes=self.explain(probe, reading) if self.explain else [],
+        )
+
+    def _varying(self, probe: Probe, suspect: Setup | None) -> Finding | None:
+        variations = (probe.variation(function, suspect) for function in self.functions)
+        variation = next(filter(None, variations), None)
+        return None if variation is None else self._jitter(variation)
+
+    def _jitter(self, variation: Variation) -> Finding:
+        summary = f"`{variation.function}` gave two different answers for the same arguments."
+        if not self.explain:
+            advice = "This check needs one fixed map: turn the jitter off there to enable it."
+            return self._finding("skip", f"{summary} {advice}")
+        first, again = variation.answers
+        reading = Reading.worst(first - again, variation.allowed, first=first, again=again)
+        text = "The path varies between calls, as it does when ε or L is drawn afresh each time."
+        return self._finding(
+            "fail",
+            summary,
+            **self._figures(reading) | {"unit": "difference between two calls"},
+            **_where(variation.setup, variation.start, reading.witness),
+            causes=[Cause(id="jitter", text=text)],
+        )
+
+    def _figures(self, reading: Reading) -> dict[str, Any]:
+        figures = {"measured": reading.measured, "allowed": reading.allowed, "unit": self.unit}
+        return figures if np.isfinite(reading.measured) else {}
+
+    def _finding(self, status: Status, summary: str, **details: Any) -> Finding:
+        return Finding(
+            obligation=self.obligation, method="oracle", status=status, summary=summary, **details
+        )
+
+
+def _where(setup: Setup, start: Floats, seen: dict[str, Any]) -> dict[str, Any]:
+    q, p = halves(start)
+    values = {name: _plain(value) for name, value in {"q": q, "p": p, **seen}.items()}
+    witness = {"problem": setup.problem.description, **values}
+    return {"problem": setup.problem.name, "witness": witness}
+
+
+def _plain(value: Any) -> Any:
+    """Lists and floats. JSON has no NaN or infinity, so those become text."""
+    if np.ndim(value):
+        return [_plain(entry) for entry in value]
+    return float(value) if np.isfinite(value) else str(float(value))
+
+
+def named(name: str, z: Floats) -> dict[str, Floats]:
+    """A phase point as two entries of a witness."""
+    return dict(zip((f"{name}_q", f"{name}_p"), halves(z), strict=True))

@@ -1,0 +1,37 @@
+"""`leapfrog`: the sampler's Φ is the mpmath oracle's."""
+
+from hmc_conformance.checks.pointwise.cases import COARSEST, Case
+from hmc_conformance.checks.pointwise.judge import FLIPPED, Outcome, Reading, Rule, named
+from hmc_conformance.checks.pointwise.path_causes import path_causes
+from hmc_conformance.checks.pointwise.probe import Probe
+from hmc_conformance.checks.registry import pointwise
+from hmc_conformance.report import Cause, Finding
+from hmc_conformance.sampler import Sampler
+
+
+def departure(probe: Probe, case: Case) -> Outcome:
+    if not case.tame:
+        return None
+    allowed = case.tolerance(probe.unit("integrate"))
+    if (allowed > COARSEST * case.scale).any():
+        return None
+    end = (probe.propose if probe.flipped else probe.integrate)(case.setup, case.start)
+    witness = named("sampler", end) | named("oracle", case.end)
+    return Reading.worst(end - case.end, allowed, **witness)
+
+
+def _causes(probe: Probe, _: Reading) -> list[Cause]:
+    return [Cause(id="flipped-momentum", text=FLIPPED)] * probe.flipped + path_causes(probe)
+
+
+@pointwise("leapfrog", needs=("integrate",))
+def leapfrog(sampler: Sampler) -> Finding:
+    return Rule(
+        "leapfrog",
+        ("integrate",),
+        departure,
+        unit="error in a coordinate",
+        holds="The path ended where the oracle's does",
+        broken="The path does not end where the oracle's leapfrog does.",
+        explain=_causes,
+    ).judge(sampler)
