@@ -204,7 +204,7 @@ class StopsEarly(HMC):
 
 @entry("exact")
 class StopsAtDivergence(HMC):
-    """Gives up a path whose energy has risen by a finite 1000, from where next to none come back."""
+    """Gives up a path whose energy has risen by a finite 1000. Next to none come back."""
 
     def leapfrog(self, start: Point, size: float, count: int) -> Point:
         point, limit = start, self.energy(start) + 1000

@@ -47,7 +47,7 @@ class UniformMomentum(HMC):
     """The momentum has the right covariance, but is made of uniform draws."""
 
     def noise(self) -> Array:
-        return math.sqrt(3) * self.rng.uniform(-1, 1, self.problem.dimension)
+        return self.rng.uniform(-math.sqrt(3), math.sqrt(3), len(self.root))
 
 
 @entry("biased", "momentum-persists")

@@ -99,14 +99,6 @@ class NutsSumOmitsStart(NUTS):
 
 
 @entry("biased")
-class NutsDropsLastDoubling(NUTS):
-    """Never draws from the doubling that completes the U-turn."""
-
-    def pick(self, old: Tree, new: Tree) -> Point:
-        return old.pick if self.stops(old, new) else super().pick(old, new)
-
-
-@entry("biased")
 class NutsFavourInSubtrees(NUTS):
     """Favours the new half inside subtrees too."""
 

@@ -42,7 +42,7 @@ class NutsSpan(NUTS):
         return bool(span @ inner.p <= 0 or span @ outer.p <= 0)
 
     def span(self, inner: Point, outer: Point) -> Array:
-        return self.sign * (outer.q - inner.q)
+        return outer.q - inner.q if self.sign > 0 else inner.q - outer.q
 
 
 @entry("exact")
@@ -142,6 +142,14 @@ class NutsTurnIgnoresMass(NUTS):
 
     def turned(self, momentum_sum: Array, inner: Point, outer: Point) -> bool:
         return bool(momentum_sum @ inner.p <= 0 or momentum_sum @ outer.p <= 0)
+
+
+@entry("differs", meets="reversible")
+class NutsDropsLastDoubling(NUTS):
+    """Never draws from the doubling that completes the U-turn, which is wasteful but symmetric."""
+
+    def pick(self, old: Tree, new: Tree) -> Point:
+        return old.pick if self.stops(old, new) else super().pick(old, new)
 
 
 @entry("differs", "jitter", "step-size", meets="reversible")

@@ -54,7 +54,7 @@ class Chain:
         return Point(last.q, self.momentum(), last.potential, last.gradient)
 
     def momentum(self) -> Array:
-        return self.root @ self.noise()
+        return np.asarray(self.root @ self.noise())
 
     def noise(self) -> Array:
         return self.rng.standard_normal(self.problem.dimension)
