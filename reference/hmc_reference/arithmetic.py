@@ -1,10 +1,12 @@
 """The number types that the one leapfrog runs on.
 
 A vector is a NumPy array whose last axis is the dimension: of float64, or of objects otherwise.
+A number type that has a faster vector of its own converts with `pack` and `unpack`.
 """
 
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -16,25 +18,41 @@ Scalar: TypeAlias = Any
 Vector: TypeAlias = Any
 Matrix: TypeAlias = Any
 Floats: TypeAlias = NDArray[np.floating[Any]]
+Map: TypeAlias = Callable[[Any], Any]
+
+MAX_EXPONENT = 10_000  # 1e999999999 is short to write, and fills the memory as a fraction
 
 
 def exact(value: Any) -> Fraction:
     """The value without rounding: the text "0.1" is 1/10, and the float 0.1 is its binary value."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if hasattr(value, "_mpf_") and mpmath.isfinite(value):
-        return Fraction(*map(int, mpmath.libmp.to_rational(value._mpf_)))
+    return value if isinstance(value, Fraction) else Fraction(*ratio(value))
+
+
+def ratio(value: Any) -> tuple[int, int]:
+    """The numerator and denominator of `exact(value)`, which are quicker to get."""
     try:
-        return Fraction(value)
+        number = Decimal(value) if isinstance(value, str) and "/" not in value else value
+        if isinstance(number, Decimal):
+            if abs(number.adjusted()) <= MAX_EXPONENT:
+                return number.as_integer_ratio()
+        elif isinstance(number, float | np.floating):
+            return number.as_integer_ratio()
+        elif not isinstance(number, mpmath.mpf):
+            fraction = Fraction(number)
+            return int(fraction.numerator), int(fraction.denominator)
+        elif not number or abs(int(mpmath.mag(number))) * math.log10(2) <= MAX_EXPONENT:
+            numerator, denominator = mpmath.libmp.to_rational(number._mpf_)
+            return int(numerator), int(denominator)
     except (ArithmeticError, TypeError, ValueError):
         raise ValueError(f"{value!r} is not a finite number") from None
+    raise ValueError(f"{value} has an exponent beyond ±{MAX_EXPONENT}")
 
 
 def exact_array(values: Any) -> NDArray[Any]:
     """Parameters as they were given, to be rounded only when a number type is chosen."""
     if isinstance(values, np.ndarray) and values.dtype == float and np.isfinite(values).all():
         return values.copy()
-    return np.asarray(np.frompyfunc(exact, 1, 1)(np.array(values, dtype=object)), dtype=object)
+    return np.asarray(FRACTIONS.array(values), dtype=object)
 
 
 class Arithmetic:
@@ -46,12 +64,38 @@ class Arithmetic:
     def number(self, value: Any) -> Scalar:
         return exact(value)
 
-    def array(self, values: Any) -> Vector:
+    def non_finite(self, value: float) -> Scalar:
+        """What a target returns where it is infinite or undefined."""
+        return self.infinity if math.isinf(value) else self.nan
+
+    def array(self, values: Any) -> Any:
         return np.frompyfunc(self.number, 1, 1)(np.array(values, dtype=object))
 
-    def function(self, name: str) -> Callable[[Vector], Vector]:
-        """The elementary function that sympy calls `name`, entry by entry."""
+    def vector(self, values: Any) -> Vector:
+        return self.pack(self.array(values))
+
+    def pack(self, entries: Any) -> Vector:
+        return entries
+
+    def unpack(self, vector: Vector) -> Any:
+        return vector
+
+    def function(self, name: str) -> Map:
+        """The elementary function that sympy calls `name`."""
+        if name == "sign":
+            return lambda x: Fraction((x > 0) - (x < 0))
         raise ValueError(f"{name} has no exact rational value")
+
+    def reciprocal(self, x: Scalar) -> Scalar:
+        return 1 / x
+
+    def entrywise(self, function: Map) -> Map:
+        """A function of one number, applied to each entry of a vector."""
+        return np.frompyfunc(function, 1, 1)
+
+    def branch(self, margin: Map, above: Map, otherwise: Map) -> Map:
+        """The function that is above(x) where margin(x) > 0, and otherwise(x) elsewhere."""
+        return lambda x: above(x) if margin(x) > 0 else otherwise(x)
 
     def isfinite(self, x: Scalar) -> Any:
         return -math.inf < x < math.inf
@@ -59,16 +103,20 @@ class Arithmetic:
     def minimum(self, x: Scalar, y: Scalar) -> Scalar:
         return min(x, y)
 
-    def where(self, condition: Any, x: Vector, y: Vector) -> Vector:
-        return np.asarray(np.where(condition, x, y))[()]
+    def where(self, condition: Any, x: Scalar, y: Scalar) -> Scalar:
+        return x if condition else y
 
     def dot(self, x: Vector, y: Vector) -> Scalar:
-        return (x * y).sum(axis=-1)
+        return x.dot(y)
 
-    def linear(self, matrix: Matrix) -> Callable[[Vector], Vector]:
+    def linear(self, matrix: Matrix) -> Map:
         """The map x -> matrix x."""
         transpose = np.ascontiguousarray(matrix.T)
         return lambda x: x.dot(transpose)
+
+    def diagonal(self, entries: Any) -> Map:
+        """The map x -> diag(entries) x."""
+        return lambda x: x * entries
 
     def inverse(self, matrix: Matrix) -> Matrix:
         """Gauss-Jordan elimination. A positive definite matrix needs no pivoting."""
@@ -93,22 +141,24 @@ class Mpmath(Arithmetic):
     def number(self, value: Any) -> Scalar:
         if isinstance(value, float | mpmath.mpf):
             return mpmath.mpf(value)
-        fraction = exact(value)
-        return mpmath.fdiv(fraction.numerator, fraction.denominator)
+        return mpmath.fdiv(*ratio(value))
 
-    def function(self, name: str) -> Callable[[Vector], Vector]:
+    def function(self, name: str) -> Map:
         function = getattr(mpmath, name)
+        # mpmath never overflows, so at a diverged position these would run for minutes.
+        overflows = name in ("exp", "cosh", "sinh", "tanh", "cos", "sin", "tan")
+        limit = mpmath.ldexp(1, 1024)
 
         def real(x: Scalar) -> Scalar:
-            # mpmath never overflows: exp of a diverged position would run for minutes.
-            if name in ("exp", "cosh", "sinh") and abs(x) > 2**64:
-                x = x * mpmath.inf
-            y = function(x)
+            y = function(x * mpmath.inf if overflows and abs(x) > limit else x)
             return y if isinstance(y, mpmath.mpf) else mpmath.nan  # log(-1) comes back complex
 
-        return np.frompyfunc(real, 1, 1)
+        return real
 
-    def linear(self, matrix: Matrix) -> Callable[[Vector], Vector]:
+    def reciprocal(self, x: Scalar) -> Scalar:
+        return 1 / x if x else mpmath.inf
+
+    def linear(self, matrix: Matrix) -> Map:
         rows = matrix.tolist()
         return lambda x: np.array([mpmath.fdot(row, x.tolist()) for row in rows])
 
@@ -120,14 +170,31 @@ class Float64(Arithmetic):
     """NumPy's floats, with any leading axes as a batch."""
 
     def number(self, value: Any) -> Scalar:
-        return float(exact(value))
+        return float(self.array(exact(value)))
 
-    def array(self, values: Any) -> Vector:
-        return np.asarray(values, dtype=float)
+    def array(self, values: Any) -> Any:
+        try:
+            return np.asarray(values, dtype=float)
+        except OverflowError:
+            raise ValueError("a number is too large for float64") from None
 
-    def function(self, name: str) -> Callable[[Vector], Vector]:
-        function: Callable[[Vector], Vector] = getattr(np, name)
+    def function(self, name: str) -> Map:
+        function: Map = getattr(np, name)
         return function
+
+    def entrywise(self, function: Map) -> Map:
+        return function
+
+    def branch(self, margin: Map, above: Map, otherwise: Map) -> Map:
+        def choose(x: Any) -> Any:
+            holds = margin(x) > 0
+            if not isinstance(holds, np.ndarray):
+                return above(x) if holds else otherwise(x)
+            values, others = above(x), otherwise(x)
+            is_vector = getattr(others, "ndim", 0) > holds.ndim
+            return np.where(holds[..., None] if is_vector else holds, values, others)
+
+        return choose
 
     def isfinite(self, x: Scalar) -> Any:
         return np.isfinite(x)
@@ -135,10 +202,13 @@ class Float64(Arithmetic):
     def minimum(self, x: Scalar, y: Scalar) -> Scalar:
         return np.minimum(x, y)
 
-    def dot(self, x: Vector, y: Vector) -> Scalar:
-        return x.dot(y) if x.ndim == 1 else np.einsum("...i,...i", x, y)
+    def where(self, condition: Any, x: Scalar, y: Scalar) -> Scalar:
+        return np.asarray(np.where(condition, x, y))[()]
 
-    def linear(self, matrix: Matrix) -> Callable[[Vector], Vector]:
+    def dot(self, x: Vector, y: Vector) -> Scalar:
+        return x.dot(y) if x.ndim == 1 == y.ndim else np.einsum("...i,...i", x, y)
+
+    def linear(self, matrix: Matrix) -> Map:
         transpose = np.ascontiguousarray(matrix.T)
         return lambda x: x.dot(transpose) if x.ndim < 3 else x @ transpose
 

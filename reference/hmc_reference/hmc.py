@@ -1,21 +1,30 @@
 """The reference kernel for one target, step size, number of steps and mass."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mpmath
 import numpy as np
 
 from hmc_reference import kernel, leapfrog
-from hmc_reference.arithmetic import FLOAT64, MPMATH, Arithmetic, Scalar, Vector, exact
+from hmc_reference.arithmetic import FLOAT64, MPMATH, Arithmetic, Map, Scalar, Vector, exact
 from hmc_reference.kernel import Transition
 from hmc_reference.leapfrog import System
 from hmc_reference.mass import PositiveDefinite
 from hmc_reference.targets import Target
+
+if TYPE_CHECKING:
+    from hmc_reference.certified import Trajectory
+
+
+def _count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"the {name} must be a whole number from {least}, not {value}")
+    return int(value)
 
 
 class HMC:
@@ -33,14 +42,11 @@ class HMC:
         mass: Any = None,
         digits: int | None = 50,
     ) -> None:
-        self.target, self.step_size, self.digits = target, exact(step_size), digits
+        self.target, self.step_size = target, exact(step_size)
         if self.step_size <= 0:
             raise ValueError(f"the step size must be positive, not {step_size}")
-        if not isinstance(num_steps, Integral) or num_steps < 1:
-            raise ValueError(f"the number of steps must be a whole number from 1, not {num_steps}")
-        if digits is not None and digits < 1:
-            raise ValueError(f"the number of digits must be positive, not {digits}")
-        self.num_steps: int = int(num_steps)
+        self.num_steps: int = _count(num_steps, "number of steps")
+        self.digits = None if digits is None else _count(digits, "number of digits")
         self.mass: PositiveDefinite = PositiveDefinite(mass, target.dimension)
         self.arithmetic: Arithmetic = FLOAT64 if digits is None else MPMATH
 
@@ -60,7 +66,7 @@ class HMC:
             return self.system_in(self.arithmetic)
 
     @cached_property
-    def _root(self) -> Callable[[Vector], Vector]:
+    def _root(self) -> Map:
         with self._working():
             return self.mass.root(self.arithmetic)
 
@@ -121,7 +127,17 @@ class HMC:
     def transition(self, q: Any, p: Any, uniform: Any) -> Transition:
         """One transition from q, given its momentum and its uniform draw."""
         with self._working(q, p) as (q, p):
-            return kernel.transition(self.system, q, p, self.arithmetic.array(uniform))
+            uniform = self.arithmetic.array(uniform)
+            if not np.all((uniform >= 0) & (uniform <= 1)):
+                raise ValueError("the uniform draw must be between 0 and 1")
+            return kernel.transition(self.system, q, p, uniform)
+
+    def certify(self, q: Any, p: Any, digits: int | None = None) -> "Trajectory":
+        """Φ(q, p), ΔH and α with guaranteed digits, by default as many as this kernel runs at."""
+        from hmc_reference.certified import certify  # only this needs python-flint
+
+        digits = (self.digits or 17) if digits is None else _count(digits, "number of digits")
+        return certify(self, q, p, digits)
 
     def chain(
         self,
@@ -139,17 +155,26 @@ class HMC:
         """
         if not 0 <= jitter < 1:
             raise ValueError(f"the jitter must be at least 0 and below 1, not {jitter}")
-        if lengths is not None and min(lengths, default=0) < 1:
-            raise ValueError("the lengths must be one or more whole numbers from 1")
+        lengths = [self.num_steps] if lengths is None else [_count(n, "length") for n in lengths]
+        if not lengths:
+            raise ValueError("the list of lengths is empty")
         with self._working(start) as (q,):
-            draws = np.empty((num_draws, *q.shape), dtype=q.dtype)
+            draws = np.empty((_count(num_draws, "number of draws", 0), *q.shape), dtype=q.dtype)
             for i in range(num_draws):
-                system = replace(
-                    self.system,
-                    step_size=self.system.step_size * rng.uniform(1 - jitter, 1 + jitter),
-                    num_steps=self.num_steps if lengths is None else int(rng.choice(lengths)),
-                )
-                p = self.momentum(rng.standard_normal(q.shape))
-                uniform = self.arithmetic.array(rng.random(q.shape[:-1]))
-                draws[i] = q = kernel.transition(system, q, p, uniform).position
+                draws[i] = q = self._move(q, rng, jitter, lengths)
             return draws
+
+    def _move(
+        self, q: Vector, rng: np.random.Generator, jitter: float, lengths: Sequence[int]
+    ) -> Vector:
+        """One transition. Each chain of a batch has its own p, u, ε and L."""
+        chains = q.shape[:-1]
+        p = self.momentum(rng.standard_normal(q.shape))
+        uniform = self.arithmetic.array(rng.random(chains))
+        step_size = rng.uniform(1 - jitter, 1 + jitter, (*chains, 1)) * self.system.step_size
+        chosen, moved = rng.choice(lengths, (*chains, 1)), q
+        for length in np.unique(chosen):
+            system = replace(self.system, step_size=step_size, num_steps=length)
+            position = kernel.transition(system, q, p, uniform).position
+            moved = np.where(chosen == length, position, moved)
+        return moved

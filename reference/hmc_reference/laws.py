@@ -19,6 +19,12 @@ class Law(NamedTuple):
     tail: Callable[[Floats], Floats]
     inverse_tail: Callable[[Floats], Floats]
 
+    @property
+    def slope(self) -> Any:
+        """u′, with tanh for sinh/cosh, which overflows to NaN."""
+        derivative = self.potential.diff(z)
+        return derivative.replace(sympy.sinh, lambda x: sympy.tanh(x) * sympy.cosh(x))
+
 
 # Huber's law is Gaussian inside |z| < 1 and exponential outside. These are its unnormalised masses.
 _OUTER = np.exp(-1 / 2)

@@ -1,15 +1,20 @@
 """Symmetric positive definite matrices: the mass, and a Gaussian's covariance."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from hmc_reference.arithmetic import Arithmetic, Floats, Vector, exact_array
+from hmc_reference.arithmetic import FLOAT64, Arithmetic, Floats, Map, Matrix, exact_array
+
+_ASYMMETRY = 1e-9  # a computed inverse is symmetric only to rounding error, and users pass those
+_ROUNDING = np.finfo(float).eps
 
 
 class PositiveDefinite:
-    """Given as None (the identity), as its diagonal, or in full, and applied at its cheapest."""
+    """Given as None (the identity), as its diagonal, or in full, and applied at its cheapest.
+
+    `entries` is exact, and is only the diagonal where the rest is zero. `matrix` is float64.
+    """
 
     def __init__(self, values: Any, dimension: int, name: str = "mass") -> None:
         entries = exact_array(np.ones(dimension) if values is None else values)
@@ -17,34 +22,58 @@ class PositiveDefinite:
             raise ValueError(
                 f"the {name} has shape {entries.shape}, but the dimension is {dimension}"
             )
-        rounded = entries.astype(float)
-        self.matrix: Floats = np.diag(rounded) if entries.ndim == 1 else rounded
-        scale = np.sqrt(np.abs(np.diag(self.matrix)))
-        # A computed inverse is symmetric only to rounding error, and users pass those.
-        if (np.abs(self.matrix - self.matrix.T) > 1e-9 * np.outer(scale, scale)).any():
-            raise ValueError(f"the {name} is not symmetric")
-        try:
-            np.linalg.cholesky(self.matrix)
-        except np.linalg.LinAlgError:
-            raise ValueError(f"the {name} is not positive definite") from None
-        if entries.ndim == 2:
-            is_diagonal = np.count_nonzero(entries) == dimension
-            entries = np.diag(entries) if is_diagonal else (entries + entries.T) / 2
-        self.entries = entries
-
-    def solver(self, arithmetic: Arithmetic) -> Callable[[Vector], Vector]:
-        """The map x -> M⁻¹x."""
+        self.entries = _compact(entries)
         if self.entries.ndim == 2:
-            return arithmetic.linear(arithmetic.inverse(arithmetic.array(self.entries)))
-        if (self.entries == 1).all():
-            return lambda x: x
-        diagonal = arithmetic.array(self.entries)
-        return lambda x: x / diagonal
+            if not _is_symmetric(FLOAT64.array(entries)):
+                raise ValueError(f"the {name} is not symmetric")
+            self.entries = (entries + entries.T) / 2
+        rounded = FLOAT64.array(self.entries)
+        self.matrix: Floats = np.diag(rounded) if rounded.ndim == 1 else rounded
+        if not _is_positive(self.matrix):
+            raise ValueError(f"the {name} is not positive definite")
 
-    def root(self, arithmetic: Arithmetic) -> Callable[[Vector], Vector]:
+    def solver(self, arithmetic: Arithmetic) -> Map:
+        """The map x -> M⁻¹x. M is inverted in the number type, at its full precision."""
+        entries = arithmetic.array(self.entries)
+        if entries.ndim == 2:
+            return arithmetic.linear(arithmetic.inverse(entries))
+        return _unchanged if all(self.entries == 1) else arithmetic.diagonal(1 / entries)
+
+    def root(self, arithmetic: Arithmetic) -> Map:
         """The map z -> Cz with CCᵀ = M, which takes N(0, I) to N(0, M)."""
         entries = arithmetic.array(self.entries)
         if entries.ndim == 2:
             return arithmetic.linear(arithmetic.cholesky(entries))
-        scale = arithmetic.function("sqrt")(entries)
-        return lambda z: z * scale
+        return arithmetic.diagonal(arithmetic.entrywise(arithmetic.function("sqrt"))(entries))
+
+
+def multiplier(matrix: Matrix, arithmetic: Arithmetic) -> Map:
+    """The map x -> matrix x for any exact square matrix, at its cheapest."""
+    entries = _compact(matrix)
+    if entries.ndim == 2:
+        return arithmetic.linear(arithmetic.array(entries))
+    return _unchanged if all(entries == 1) else arithmetic.diagonal(arithmetic.array(entries))
+
+
+def _unchanged(x: Any) -> Any:
+    return x
+
+
+def _compact(entries: Matrix) -> Matrix:
+    if entries.ndim == 2 and np.count_nonzero(entries) == np.count_nonzero(np.diag(entries)):
+        return np.diag(entries)
+    return entries
+
+
+def _is_symmetric(matrix: Floats) -> bool:
+    scale = np.sqrt(np.abs(np.diag(matrix)))
+    return bool((np.abs(matrix - matrix.T) <= _ASYMMETRY * np.outer(scale, scale)).all())
+
+
+def _is_positive(matrix: Floats) -> bool:
+    """A singular matrix can pass Cholesky's test, on a pivot that is only rounding error."""
+    try:
+        pivots = np.diag(np.linalg.cholesky(matrix)) ** 2
+    except np.linalg.LinAlgError:
+        return False
+    return bool((pivots > 4 * len(matrix) * _ROUNDING * np.diag(matrix)).all())
