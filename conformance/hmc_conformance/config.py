@@ -30,7 +30,7 @@ class Options(Settings):
     def settings(self) -> Settings:
         values = self.model_dump(include=set(Settings.model_fields))
         # A run that stopped at a known failure would pass without looking for new ones.
-        return Settings(**values | {"fail_fast": self.fail_fast and not self.known_failures})
+        return Settings.of(**values | {"fail_fast": self.fail_fast and not self.known_failures})
 
     def applied_to(self, report: "Report") -> "Report":
         return report.model_copy(update={"known_failures": self.known_failures})

@@ -14,4 +14,4 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     CONFIGS.append(config)
-    config.add_cleanup(CONFIGS.pop)
+    config.add_cleanup(lambda: CONFIGS.remove(config))

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from hmc_conformance import api
+from hmc_conformance.api import check
 from hmc_conformance.config import Options, read_options
 from hmc_conformance.errors import InputError, SamplerError
 from hmc_conformance.render import json, outcomes
@@ -105,7 +105,7 @@ class _SharedRun:
 
 
 def _check(adapter: Any, problems: Sequence[Any] | None, options: Options) -> Report:
-    report = api.check(adapter, problems=problems, **options.settings.model_dump())
+    report = check(adapter, problems=problems, **options.settings.model_dump())
     return options.applied_to(report)
 
 

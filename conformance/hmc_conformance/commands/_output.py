@@ -115,7 +115,7 @@ def _error_report(name: str, error: InputError | SamplerError) -> "Report":
     from hmc_conformance.settings import Settings
     from hmc_conformance.verdicts import error_report
 
-    return error_report(name, Settings(), error)
+    return error_report(name, Settings.of(), error)
 
 
 def _replace(target: Path, data: bytes) -> None:

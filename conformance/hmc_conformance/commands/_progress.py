@@ -12,9 +12,9 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
         yield None
         return
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), "transitions")
+    columns = ("checking", BarColumn(), MofNCompleteColumn(), "transitions")
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("checking", total=None)
         yield lambda done, budget: bar.update(task, completed=done, total=budget)

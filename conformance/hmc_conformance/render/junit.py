@@ -35,4 +35,4 @@ def render(report: Report) -> str:
         else:
             SubElement(case, "system-out").text = outcome.detail or outcome.message
     ElementTree.indent(root)
-    return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

@@ -62,19 +62,19 @@ def _report(report: Report) -> Iterator[Block]:
     headline.stylize(_VERDICT_STYLES[report.exit_code], 0, len(report.verdict))
     yield headline
     if report.causes:
-        yield from ["", _causes(report)]
+        yield from ("", _causes(report))
     if report.error:
-        yield from ["", *_error(report.error)]
+        yield from ("", *_error(report.error))
     for check in report.checks:
         if check.status == "fail":
-            yield from ["", *_failure(check)]
+            yield from ("", *_failure(check))
     if report.checks:
-        yield from ["", _checks(report)]
+        yield from ("", _checks(report))
     if report.bounds:
-        yield from ["", _words("How large an error could have gone unseen:"), _bounds(report)]
+        yield from ("", _words("How large an error could have gone unseen:"), _bounds(report))
     if remarks := list(text.remarks(report)):
-        yield from ["", _labelled(("note", remark) for remark in remarks)]
-    yield from ["", _words(f"{report.sampler}: {text.footer(report)}", "dim")]
+        yield from ("", _labelled(("note", remark) for remark in remarks))
+    yield from ("", _words(f"{report.sampler}: {text.footer(report)}", "dim"))
 
 
 def _causes(report: Report) -> Table:
