@@ -35,7 +35,7 @@ class ProcessAdapter:
     """
 
     command: str
-    timeout: float | None = 60
+    timeout: float | None = 300
 
     def adapter_for(self, claim: str | None = None, dtype: str | None = None) -> "Client":
         if os.name != "posix":

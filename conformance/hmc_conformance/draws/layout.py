@@ -1,0 +1,109 @@
+"""How a text table is laid out, judged from its first lines: delimiter, header, decimal mark."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hmc_conformance.errors import InputError
+
+_NUMBER = re.compile(r"[-+−]?((\d[\d.,]*|[.,]\d+)([edED][-+−]?\d+)?|(?i:nan|inf))")
+_INTEGER = re.compile(r"[-+−]?\d+")
+_SPACED = re.compile(r'[\d"] +[-+−.\d"]')
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    first_line: int  # of the data, counting from 0
+    width: int
+    header: list[str] | None  # as it is written
+    names: list[str] | None  # one for each column
+    labels: set[int]  # the columns that hold text
+    decimal_comma: bool
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_comment(line: str) -> bool:
+    return line.startswith(("#", '"#'))  # a spreadsheet quotes a comment that has a comma
+
+
+def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    """The cells of each line, without empty ones at the end. A comment has none."""
+    for line in lines:
+        line = " ".join(line.split()) if delimiter == " " else line
+        if is_comment(line.lstrip()):
+            cells = []
+        elif '"' in line:  # line by line, so that a stray quote cannot swallow what follows
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        else:
+            cells = line.split(delimiter)
+        cells = list(map(str.strip, cells))
+        while cells and not cells[-1]:
+            cells.pop()
+        yield cells
+
+
+def find_layout(lines: list[str], dimension: int) -> Layout:
+    delimiter = _delimiter(lines, dimension)
+    rows = list(split(lines, delimiter))
+    widths = Counter(len(row) for row in rows if any(map(is_number, row)))
+    if not widths:
+        raise InputError(f"there are no rows of numbers in its first {len(lines)} lines")
+    width = max(widths, key=lambda width: (widths[width], width))
+    first = next((i for i, row in enumerate(rows) if _is_data(row, width)), len(rows))
+    data = [row for row in rows[first:] if len(row) == width]
+    columns = list(zip(*data, strict=True))
+    labels = {j for j, cells in enumerate(columns) if not any(map(is_number, cells))}
+    numbers = "".join(cell for row in data for cell in row if is_number(cell))
+    header = _header(lines[:first], delimiter, width)
+    # R leaves out the name of the column of row names.
+    names = [""] * (width - len(header)) + header if header else None
+    decimal_comma = numbers.count(",") > numbers.count(".")
+    return Layout(delimiter, first, width, header, names, labels, decimal_comma)
+
+
+def _delimiter(lines: list[str], dimension: int) -> str:
+    """What most lines are split by. A comma comes late, since it may be a decimal mark."""
+
+    def vote(line: str) -> str:
+        bare = re.sub(r'"[^"]*"', '""', line.strip())
+        if dimension == 1 and re.fullmatch(r"[-−]?\d+,\d+([eE][-+]?\d+)?", bare):
+            return ";"
+        if marks := [mark for mark in ";|" if mark in bare]:
+            return marks[0]
+        if re.search(r"[^,\s] *\t", bare):
+            return "\t" if not _SPACED.search(bare) else " "
+        return "," if "," in bare and not _SPACED.search(bare) else " "
+
+    filled = (line for line in lines if re.search(r"\d", line) and not is_comment(line.lstrip()))
+    votes = Counter(map(vote, filled))
+    return max(votes, key=votes.__getitem__, default=",")
+
+
+def _is_data(row: list[str], width: int) -> bool:
+    """Titles and headers come before the first such row."""
+    numbers = list(filter(is_number, row))
+    if len(numbers) == len(row) > 0 and not all(map(_INTEGER.fullmatch, row)):
+        return True
+    if len(row) != width:
+        return False
+    if not all(map(_INTEGER.fullmatch, numbers)):
+        return True
+    # pandas names columns 0, 1, 2. If that row was a state after all, one transition is lost.
+    numbered = any(row == [str(start + i) for i in range(width)] for start in (0, 1))
+    return len(numbers) == width and not numbered
+
+
+def _header(lines: list[str], delimiter: str, width: int) -> list[str] | None:
+    """The last line above the data that fits. NumPy writes its header as a comment."""
+    last_comment = [line.lstrip("# ") for line in lines[-1:]]
+    fitting = (
+        [row for row in split(lines, delimiter) if row and len(row) in (width, width - 1)]
+        or [row for row in split(last_comment, delimiter) if len(row) == width]
+        or [row for row in split(last_comment, ",") if len(row) == width]
+    )
+    return fitting[-1] if fitting else None

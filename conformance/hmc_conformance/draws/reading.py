@@ -1,0 +1,69 @@
+"""All that is read from the user's draws, before any statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hmc_conformance.draws.cmdstan import Header
+from hmc_conformance.draws.columns import find_columns
+from hmc_conformance.draws.rounding import Rounding, find_rounding
+from hmc_conformance.draws.rows import find_chains
+from hmc_conformance.draws.sources import list_sources, read_table
+from hmc_conformance.draws.table import Table, shown
+from hmc_conformance.errors import InputError
+from hmc_conformance.problem import Problem
+from hmc_reference.arithmetic import Floats
+
+
+@dataclass
+class Draws:
+    name: str
+    rounding: Rounding
+    chains: list[Floats] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)  # why the twin test does not apply
+    notes: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)  # the state's, if they have names
+    from_cmdstan: bool = True  # all of it, with comments that rule out thinning and warm-up
+
+
+def read_draws(draws: Any, problem: Problem, columns: Sequence[str] | None = None) -> Draws:
+    sources = list_sources(draws)
+    name = sources[0][0] + (f" and {len(sources) - 1} more" if sources[1:] else "")
+    result = Draws(name, Rounding(0, np.zeros(problem.dimension)))
+    for label, source in sources:
+        try:
+            _add(result, label, read_table(source, problem.dimension), problem, columns)
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
+    return result
+
+
+def _add(
+    draws: Draws, label: str, table: Table, problem: Problem, wanted: Sequence[str] | None
+) -> None:
+    header = Header(table)
+    draws.from_cmdstan &= bool(header.settings["thin"])
+    obstacles = [*table.obstacles, *header.obstacles(problem)]
+    if not obstacles and len(table.values) > 0:
+        columns = find_columns(table, problem.dimension, wanted)
+        chains, obstacles, notes = find_chains(table, columns)
+        draws.notes += [f"{label}: {note}." for note in [*notes, *header.notes(problem)]]
+        _agree_on_names(draws, [table.names[j] for j in columns.state] if table.names else [])
+        if chains := [chain for chain in chains if len(chain) > 1]:
+            draws.chains += chains
+            (relative, absolute), before = find_rounding(chains), draws.rounding
+            draws.rounding = Rounding(
+                max(relative, before.relative), np.maximum(absolute, before.absolute)
+            )
+    draws.obstacles += [f"{label}: {obstacle}" for obstacle in obstacles]
+
+
+def _agree_on_names(draws: Draws, names: list[str]) -> None:
+    if names != draws.columns and sorted(names) == sorted(draws.columns):
+        raise InputError(
+            f"its columns start {', '.join(map(shown, names[:4]))}, in another order than an "
+            "earlier chain's: give the order with --columns"
+        )
+    draws.columns = draws.columns or (names if any(names) else [])
