@@ -55,6 +55,21 @@ class Trajectory(NamedTuple):
     steps: int
     bits: int
 
+    def decimals(self) -> dict[str, Any]:
+        """The four results as text, each within one unit of its last digit."""
+
+        def text(x: Scalar) -> str:
+            if not x or not mpmath.isfinite(x):
+                return f"{float(x):g}"
+            return str(mpmath.nstr(x, self.digits, strip_zeros=False))
+
+        return {
+            "position": self.position and [text(x) for x in self.position],
+            "momentum": self.momentum and [text(x) for x in self.momentum],
+            "energy_error": text(self.energy_error),
+            "accept_probability": text(self.accept_probability),
+        }
+
 
 def certify(hmc: "HMC", q: Any, p: Any, digits: int) -> Trajectory:
     _check_limits(hmc, digits)
