@@ -33,3 +33,35 @@ CAUSES = {
     "log-density": "The adapter passes the potential where a log density is wanted.",
     "float32": "Part of the computation is in float32.",
 }
+
+OF_THE_INTEGRATOR = {
+    "step-size",
+    "num-steps",
+    "jitter",
+    "drift-mass",
+    "mass-inverted",
+    "drift-kick-drift",
+    "half-kick",
+    "damping",
+    "stale-gradient",
+}
+
+# These bias the draws as a rule, even where the budget was too small to show it.
+BIASING = {
+    "half-kick",
+    "damping",
+    "stale-gradient",
+    "resumes-from-rejected",
+    "momentum-scale",
+    "transposed-factor",
+    "momentum-covariance",
+    "momentum-mean",
+    "momentum-shape",
+    "no-accept-step",
+    "tilted-accept",
+    "wrong-energy",
+    "stale-energy",
+    "dropped-rejections",
+    "non-finite-accepted",
+    "log-density",
+}

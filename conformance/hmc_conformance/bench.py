@@ -1,0 +1,125 @@
+"""The sampler and its problems, on the side of the host where the sampler runs."""
+
+import zlib
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hmc_conformance.errors import InputError
+from hmc_conformance.host import Watch
+from hmc_conformance.loading import load_object
+from hmc_conformance.problem import Problem
+from hmc_conformance.problem_file import build_problem, read_problem
+from hmc_conformance.sampler import OPTIONAL, Sampler
+from hmc_conformance.settings import Settings
+from hmc_conformance.standard_problems import Plan, standard_problems
+from hmc_conformance.trace.frame import Frame
+from hmc_reference import HalfGaussian
+from hmc_reference.arithmetic import Floats
+from hmc_reference.targets import ExactTarget
+
+_WARM_CHAINS, _WARM_DRAWS = 64, 30
+
+
+class Listing(NamedTuple):
+    """What the runner needs to know about a problem."""
+
+    plan: Plan
+    dimension: int
+    wall: bool
+
+
+class Profile(NamedTuple):
+    """What the runner needs to know about the bench."""
+
+    settings: Settings
+    functions: frozenset[str]
+    versions: dict[str, str]
+    problems: list[Listing]
+
+
+class Bench:
+    def __init__(
+        self,
+        adapter: Any,
+        settings: Settings,
+        problems: Sequence[Problem | str] | None,
+        watch: Watch,
+    ) -> None:
+        own = [_own_problem(problem) for problem in problems or ()]
+        self.sampler = Sampler(adapter, settings, watch)
+        self.settings = settings = self.sampler.settings
+        assert settings.claim is not None
+        assert settings.mass is not None
+        self._listed: list[tuple[Plan, Any]] = [
+            (Plan(problem.name), problem) for problem in own
+        ] or list(standard_problems(settings.claim, settings.mass))
+        # Adapters cache by a problem's identity, so each is made once and kept.
+        self.problem, self.frame = cache(self._problem), cache(Frame)
+        self._warm_starts = cache(self._warmed)
+
+    def close(self) -> None:
+        if callable(close := getattr(self.sampler.adapter, "close", None)):
+            close()
+
+    def profile(self, _: None = None) -> Profile:
+        problems = [self.problem(index, 1) for index in range(len(self._listed))]
+        return Profile(
+            self.settings,
+            frozenset(filter(self.sampler.has, OPTIONAL)),
+            self.sampler.versions,
+            [
+                Listing(plan, problem.dimension, has_wall(problem))
+                for (plan, _), problem in zip(self._listed, problems, strict=True)
+            ],
+        )
+
+    def rng(self, *work: Any) -> np.random.Generator:
+        """A stream that depends on the seed and the name of the work, and not on who does it."""
+        return np.random.default_rng(
+            [self.settings.seed, *(zlib.crc32(str(w).encode()) for w in work)]
+        )
+
+    def starts(self, problem: Problem, count: int, rng: np.random.Generator) -> Floats:
+        if isinstance(problem.target, ExactTarget):
+            return problem.target.draw(count, rng)
+        return np.asarray(rng.choice(self._warm_starts(problem), count))
+
+    def _problem(self, index: int, shrink: float) -> Problem:
+        """A listed problem, with its step size divided by `shrink`."""
+        if shrink != 1:
+            whole = self.problem(index, 1)
+            return whole.with_step_size(whole.step_size / shrink)
+        plan, source = self._listed[index]
+        return source if isinstance(source, Problem) else build_problem(source, plan.name)
+
+    def _warmed(self, problem: Problem) -> Floats:
+        """Where no exact draws exist, the reference spreads the starts out from the given one."""
+        starts = np.tile(problem.start, (_WARM_CHAINS, 1))
+        try:
+            return np.asarray(problem.reference.chain(starts, _WARM_DRAWS, self.rng("warm"))[-1])
+        except Exception as error:
+            raise InputError(f"{problem.name} cannot be run from its start: {error}") from error
+
+
+def has_wall(problem: Problem) -> bool:
+    return isinstance(getattr(problem.target, "target", problem.target), HalfGaussian)
+
+
+def _own_problem(source: Problem | str) -> Problem:
+    if isinstance(source, Problem):
+        return source
+    if ":" not in str(source)[2:] and not str(source).endswith(".py"):
+        return read_problem(source)
+    try:
+        found = load_object(str(source))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"loading {source} raised {type(error).__name__}: {error}") from error
+    problem = getattr(found, "problem", found)
+    if not isinstance(problem, Problem):
+        raise InputError(f"{source} is not a Problem, and has none called `problem`")
+    return problem

@@ -1,0 +1,104 @@
+"""The draw must come from the valid part of the tree, with the odds of one valid scheme."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmc_conformance.checks.chains.tree import forest, misfits, standing, stops
+from hmc_conformance.checks.registry import Bets, Events, Passed, chainwise
+from hmc_conformance.observation import Observation
+from hmc_conformance.trace.trees import Trees
+from hmc_reference.arithmetic import Floats
+
+SCHEMES = tuple(
+    f"{weights} weights, {how}"
+    for weights in ("multinomial", "slice")
+    for how in ("drawn uniformly", "favouring the new half")
+)
+
+
+@chainwise("selection", needs="paths")
+def selection(seen: Observation) -> Events:
+    assert seen.paths is not None
+    groups, earlier = forest(seen), seen.shared.get("stops", 0)
+    if not groups or not standing(earlier + stops(groups)).any():
+        return  # with no rule there is no valid part, and `tree` has failed
+    parts = [_payoffs(group, standing(earlier), seen.paths.landing) for group in groups]
+    payoffs = {label: np.concatenate([part[label] for part in parts], axis=1) for label in parts[0]}
+    for k, scheme in enumerate(SCHEMES):
+        yield Bets({label: columns[k] for label, columns in payoffs.items()}, scheme)
+    yield Passed(next(iter(payoffs.values())).shape[1])
+
+
+def _payoffs(group: Trees, rules: NDArray[Any], landing: NDArray[Any]) -> dict[str, Floats]:
+    """Arrays (schemes, trees, columns), for the trees on whose valid part all the rules agree."""
+    rules = rules & ~misfits(group)
+    may, must = group.spoilt | ~group.whole[:, None]
+    kept = ~(may & rules).any(axis=1) & ~group.diverged
+    judged = rules.any(axis=1) & (kept | (must | ~rules).all(axis=1))
+    step, doubling, energy_error, visited = (
+        part[judged] for part in (group.step, group.doubling, group.energy_error, group.visited)
+    )
+    valid = (doubling < group.depth) | kept[judged, None]
+    weights = np.where(valid & np.isfinite(energy_error), np.exp(-np.fmax(energy_error, -600)), 0)
+    odds = np.concatenate(
+        [_multinomial(weights, doubling, group.depth), _slice(weights, doubling, group.depth)]
+    )
+    drawn = step == landing[group.transition[judged], None]
+    claimed = (odds * drawn).sum(axis=-1) + 4 * group.tolerance[judged]
+
+    def ratios(rivals: Floats) -> Floats:
+        """From (columns, schemes or 1, trees, slots), in proportion to each rival's odds."""
+        chance = (rivals * drawn).sum(axis=-1) / rivals.sum(axis=-1)
+        return np.asarray(np.moveaxis(chance / claimed, 0, -1))
+
+    def tilted(*features: Any) -> Floats:
+        lift = np.exp(np.array(features, dtype=float))[:, None]
+        return ratios(odds * np.concatenate([lift, 1 / lift]))
+
+    reach = np.abs(step) / np.abs(step * valid).max(axis=1, keepdims=True, initial=1)
+    newest = doubling == (doubling * valid).max(axis=1, keepdims=True, initial=0)
+    outer = np.abs(step) == np.where(newest, np.abs(step), 0).max(axis=1, keepdims=True, initial=0)
+    return {
+        "Draws come from a part of the tree that has no weight.": ratios(1.0 * visited[None, None]),
+        "The draws do not follow the weights of the points.": np.concatenate(
+            [
+                tilted(np.clip(np.nan_to_num(energy_error), -2, 2)),
+                ratios(np.array([*odds, valid])[:, None]),
+            ],
+            axis=-1,
+        ),
+        "The draws favour some places in the tree.": tilted(
+            step == 0, newest, 2 * reach, step % 2, np.sign(step) / 2, newest & outer
+        ),
+    }
+
+
+def _by_doubling(totals: Floats) -> Floats:
+    """(2, ..., doublings): the chance of a draw from each, uniformly and favouring the new half."""
+    before = np.cumsum(totals, axis=-1) - totals
+    switch = np.where(before > 0, np.minimum(totals / before, 1), 1)
+    stay = np.cumprod(1 - switch[..., :0:-1], axis=-1)[..., ::-1]
+    progressive = switch * np.concatenate([stay, np.ones_like(switch[..., :1])], axis=-1)
+    return np.array([totals / totals.sum(axis=-1, keepdims=True), progressive])
+
+
+def _multinomial(weights: Floats, doubling: NDArray[Any], depth: int) -> Floats:
+    totals = np.einsum("ts,tsk->tk", weights, np.eye(depth + 1)[doubling])
+    per_weight = np.nan_to_num(_by_doubling(totals) / totals)
+    return np.asarray(weights * np.take_along_axis(per_weight, doubling[None], axis=-1))
+
+
+def _slice(weights: Floats, doubling: NDArray[Any], depth: int) -> Floats:
+    """The slice's height is uniform below the state's weight, 1. Each gap between weights is a case."""
+    order = np.argsort(-weights, axis=1)
+    heights, doubling = (
+        np.take_along_axis(x, order, 1) for x in (np.minimum(weights, 1), doubling)
+    )
+    counts = np.cumsum(np.eye(depth + 1)[doubling], axis=1)
+    gaps = -np.diff(heights, axis=1, append=0)
+    per_point = np.nan_to_num(_by_doubling(counts) / counts) * gaps[..., None]
+    below = np.cumsum(per_point[:, :, ::-1], axis=2)[:, :, ::-1]
+    ranked = np.take_along_axis(below, doubling[None, ..., None], axis=-1)[..., 0]
+    return np.take_along_axis(ranked, np.argsort(order, axis=1)[None], axis=-1)

@@ -1,0 +1,144 @@
+"""A No-U-Turn trajectory doubles in fair directions, and stops by one valid rule throughout."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmc_conformance.checks.registry import Bets, Events, Passed, Refutation, Tally, chainwise
+from hmc_conformance.observation import Observation
+from hmc_conformance.trace.trees import RULES, Trees, doublings, trees
+
+_DEEPEST = 32
+_ENERGIES = 10 ** np.arange(0, 12.01, 0.05)
+
+
+def forest(seen: Observation) -> list[Trees]:
+    """The round's trees, made once for both of the checks that need them."""
+    if "forest" not in vars(seen):
+        vars(seen)["forest"] = list(trees(seen)) if doublings(seen)[1].all() else []
+    return list(vars(seen)["forest"])
+
+
+def misfits(group: Trees) -> NDArray[Any]:
+    """(trees, rules): it went on after a U-turn, or gave up a doubling for no reason."""
+    return np.asarray(group.went_on | ~(group.turned | (group.diverged | group.whole)[:, None]))
+
+
+def stops(groups: list[Trees]) -> NDArray[Any]:
+    """By rule and depth, counts of: all trees, misfits, and trees that only a limit explains."""
+    counts = np.zeros((3, len(RULES), _DEEPEST), dtype=int)
+    for group in groups:
+        limited = ~group.turned & (group.whole & ~group.diverged)[:, None]
+        counts[0, :, group.depth] = len(group.transition)
+        counts[1:, :, group.depth] = misfits(group).sum(axis=0), limited.sum(axis=0)
+    return counts
+
+
+def standing(counts: Any) -> NDArray[Any]:
+    """The rules with no misfit, and no tree deeper than one that a limit must have stopped."""
+    seen, misfit, limited = np.broadcast_to(counts, (3, len(RULES), _DEEPEST))
+    deepest = np.flatnonzero(seen[0]).max(initial=0)
+    return np.asarray(~misfit.any(axis=1) & ~limited[:, :deepest].any(axis=1))
+
+
+@chainwise("tree", needs="paths")
+def tree(seen: Observation) -> Events:
+    assert seen.paths is not None
+    if not (groups := forest(seen)):
+        i = seen.paths.walk.transition[doublings(seen)[1].argmin()]
+        yield Refutation("The trajectory changes direction within a doubling.", _shown(seen, i))
+        return
+    earlier, counts = seen.shared.get("stops", 0), stops(groups)
+    yield Tally("stops", counts, shared=True)
+    yield Tally("divergences", divergences := _divergences(groups), shared=True)
+    yield Bets({"The directions of the doublings are not fair coins.": _direction_payoffs(groups)})
+    if not standing(earlier + counts).any():
+        yield _first_misfit(seen, groups, earlier + counts)
+        return
+    energies = seen.shared.get("divergences", 0) + divergences
+    yield Passed(len(seen.moved), _variant(earlier + counts, energies))
+
+
+def _direction_payoffs(groups: list[Trees]) -> NDArray[Any]:
+    """Each later direction, against the first, the one before, and the lower end in energy."""
+    agreements = [np.empty((0, 3))]
+    for group in groups:
+        for j in range(1, group.depth):
+            built = np.where(group.doubling <= j, group.energy_error, np.nan)
+            ends = [
+                pick(np.where(group.doubling <= j, group.step, 0), axis=1)
+                for pick in (np.min, np.max)
+            ]
+            left, right = (
+                np.nansum(np.where(group.step == end[:, None], built, 0), axis=1) for end in ends
+            )
+            guesses = [group.directions[:, 0], group.directions[:, j - 1], np.sign(left - right)]
+            agreements.append(np.nan_to_num(guesses).T * group.directions[:, j, None])
+    agreement = np.vstack(agreements)
+    return np.hstack([1 + agreement, 1 - agreement])
+
+
+def _divergences(groups: list[Trees]) -> NDArray[Any]:
+    """Histograms of the energy errors that trees went on past, and that alone can have ended one."""
+    counts = np.zeros((2, len(_ENERGIES) + 1), dtype=int)
+    for group in groups:
+        level = np.searchsorted(_ENERGIES, np.nan_to_num(group.energy_error, nan=0))
+        last = group.doubling == group.depth
+        finite = np.isfinite(group.energy_error) | ~group.visited
+        ended = group.diverged & ~group.turned.any(axis=1) & ~group.whole & finite.all(axis=1)
+        np.add.at(counts[0], (level * (~last & finite)).max(axis=1), 1)
+        np.add.at(counts[1], (level * last).max(axis=1)[ended], 1)
+    return counts
+
+
+def _variant(counts: NDArray[Any], energies: NDArray[Any]) -> str:
+    alive = standing(counts)
+    rules = " or ".join(rule for rule, stands in zip(RULES, alive, strict=True) if stands)
+    deepest = np.flatnonzero(counts[0, 0]).max()
+    limit = f"is {deepest}" if counts[2, alive, deepest].all() else f"is {deepest} or more"
+    passed, ended = (np.flatnonzero(row[1:-1]) for row in energies)
+    bounds = [f"above {_ENERGIES[passed.max()]:.2g}"] if len(passed) else []
+    bounds += [f"below {_ENERGIES[ended.min() + 1]:.2g}"] if len(ended) else []
+    threshold = f", and the divergence threshold is {' and '.join(bounds)}" if bounds else ""
+    return f"It stops by {rules}. The depth limit {limit}{threshold.replace('e+0', 'e')}."
+
+
+def _first_misfit(seen: Observation, groups: list[Trees], counts: NDArray[Any]) -> Refutation:
+    """Under the rule that fits best, the first tree of this round that does not."""
+    deepest = np.flatnonzero(counts[0, 0]).max()
+    faults = counts[1].sum(axis=1) + counts[2, :, :deepest].sum(axis=1)
+    shallowest_limit = np.where(counts[2].any(axis=1), (counts[2] > 0).argmax(axis=1), _DEEPEST)
+    for rule in np.argsort(faults, kind="stable"):
+        for describe in (
+            lambda g, r: (g.went_on[:, r], "went on after a U-turn"),
+            lambda g, r: (
+                ~g.turned[:, r] & ~g.diverged & ~(g.whole & (g.depth == deepest)),
+                "stopped with no U-turn",
+            ),
+            lambda g, r: (
+                np.full(len(g.whole), g.depth > shallowest_limit[r]),
+                "is deeper than one that stopped with no U-turn",
+            ),
+        ):
+            found = [
+                (g.transition[mask], what)
+                for g in groups
+                for mask, what in [describe(g, rule)]
+                if mask.any()
+            ]
+            if found:
+                i, what = min((int(where[0]), what) for where, what in found)
+                summary = (
+                    f"No valid stopping rule fits all the trees. The nearest, {RULES[rule]}, misses "
+                    f"{faults[rule]} of {counts[0, 0].sum()}. By it, this tree {what}."
+                )
+                return Refutation(summary, _shown(seen, i))
+    return Refutation("No valid stopping rule fits all the trees.", {})
+
+
+def _shown(seen: Observation, i: int) -> dict[str, Any]:
+    assert seen.paths is not None
+    walk = seen.paths.walk
+    steps = walk.step[walk.transition == i][:64]
+    return seen.witness(i, momentum=seen.problem.root @ walk.start_momentum[i], steps=steps)

@@ -1,0 +1,153 @@
+"""The twin test: from each state the reference makes moves of its own, and the sampler's must blend in.
+
+Under the claim the moves are exchangeable, so for any weight w the observed move's w over the mean
+of them all has mean 1. It needs no trace, no exact start and no mixing.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from hmc_conformance.checks.chains import normal
+from hmc_conformance.checks.registry import Bets, Errors, Events, Passed, Tally, chainwise
+from hmc_conformance.observation import Observation
+from hmc_conformance.problem import Problem
+from hmc_conformance.trace.frame import norm
+from hmc_reference import Gaussian
+from hmc_reference.arithmetic import Floats
+from hmc_reference.kernel import transition
+
+# A move can win at most log(twins + 1), so the first rounds, which meet gross faults, have more.
+_TWINS = ((300, 63), (3000, 15), (np.inf, 3))
+# Noise this many times the rounding error is added to all the moves, to hide which was rounded.
+DITHER = 300
+_STRENGTHS = (0.6, -0.6, 2.2, -2.2)
+
+
+def dither(seen: Observation, q: Floats) -> Floats:
+    size = np.abs(q) + np.sqrt(np.diag(seen.problem.inverse_mass)) * seen.problem.step_size
+    return np.asarray(DITHER * (seen.roundoff * size + seen.resolution))
+
+
+@chainwise("transition", needs="no paths")
+def twins(seen: Observation) -> Events:
+    count = seen.past.get("twinned", 0) + seen.shape[0] * seen.shape[1]
+    q, moves, stayed = _moves(seen, next(twins for most, twins in _TWINS if count <= most))
+    groups = _features(seen, q, moves, stayed)
+    features = np.concatenate(list(groups.values()))
+    centred = features - features.mean(axis=1, keepdims=True)
+    yield Bets(
+        {label: _payoffs([part * s for s in _STRENGTHS]) for label, part in groups.items()}
+        | {"The moves differ in a way that earlier rounds pointed to.": _learned(seen, centred)}
+    )
+    rows = centred.reshape(len(centred), -1)
+    yield Tally("twin excess", centred[:, 0].sum(axis=1))
+    yield Tally("twin spread", rows @ rows.T / len(moves))
+    yield Tally("twinned", len(q))
+    yield Errors("error in the acceptance rate", stayed[1:].mean(axis=0) - stayed[0], 1)
+    yield Passed(len(q))
+
+
+def _moves(seen: Observation, twins: int) -> tuple[Floats, Floats, Floats]:
+    """The starts, the moves from each with the observed one first, and which moves stayed."""
+    reference, rng, dimension = seen.problem.reference, seen.rng, seen.problem.dimension
+    q = seen.states[:, :-1].reshape(-1, dimension)
+    starts = np.tile(q, (twins, 1))
+    p = reference.momentum(rng.standard_normal(starts.shape))
+    made = transition(reference.system, starts, p, rng.random(len(starts))).position
+    moves = np.vstack([seen.states[:, 1:].reshape(q.shape), made]).reshape(-1, *q.shape)
+    noise = dither(seen, q)
+    moves += noise * rng.uniform(-1, 1, moves.shape)
+    return q, moves, np.asarray((np.abs(moves - q) <= 2 * noise).all(axis=-1), dtype=float)
+
+
+def _features(seen: Observation, q: Floats, moves: Floats, stayed: Floats) -> dict[str, Floats]:
+    """Arrays of shape (features, moves, transitions), of about unit size and 0 where it stayed."""
+    problem, gradient = seen.problem, seen.starts.gradient
+    jump = seen.frame.position(moves - q)
+    climb = problem.potential(moves) - seen.starts.potential
+    if isinstance(problem.target, Gaussian):
+        z, excess = _implied(problem, gradient, jump, climb)
+    else:
+        z = _standard(jump.T, stayed.T).T
+        excess = _standard(climb.T, stayed.T).T
+    size = np.sqrt(4.5 * problem.dimension) * (np.cbrt(norm(z) ** 2 / problem.dimension) - 1)
+    # The sampler's past is known before the move, so it can weigh all the moves alike.
+    rejected, last_jump = seen.previous(stayed[0]), seen.previous(jump[0])
+    downhill, onward = normal.along(z, gradient)[..., 0], normal.along(z, last_jump)[..., 0]
+    axes = np.moveaxis(normal.axes(z), -1, 0)
+    by_move = {
+        "The moves are too long or too short.": [size, size * rejected],
+        "The moves change the energy too much or too little.": [
+            excess,
+            np.maximum(excess, 0),
+            _standard(climb.T, stayed.T).T,
+        ],
+        "The moves depend wrongly on the gradient or on the past.": [
+            downhill,
+            downhill * rejected,
+            onward,
+            (downhill**2 - 1) / 2,
+        ],
+        "The moves have the wrong mean, spread or shape.": [
+            *axes[[0, 1, 2, -1]],
+            *(axes**2 - 1) / 2,
+            (np.cos(2 * z) - np.exp(-2)).sum(axis=-1) * np.sqrt(2 / problem.dimension),
+        ],
+    }
+    return {
+        "The chain stays put too often or too seldom.": 2 * np.array([stayed, stayed * rejected]),
+        **{
+            label: np.clip(np.nan_to_num(parts), -6, 6) * (1 - stayed)
+            for label, parts in by_move.items()
+        },
+    }
+
+
+def _standard(values: Floats, stayed: Floats) -> Floats:
+    """Centred and scaled along the last axis, among the moves that did not stay."""
+    weights = (1 - stayed) / np.maximum((1 - stayed).sum(axis=-1, keepdims=True), 1)
+    centred = values - (values * weights).sum(axis=-1, keepdims=True)
+    return np.asarray(
+        centred / np.sqrt((centred**2 * weights).sum(axis=-1, keepdims=True) + 1e-300)
+    )
+
+
+def _implied(
+    problem: Problem, gradient: Floats, jump: Floats, climb: Floats
+) -> tuple[Floats, Floats]:
+    """On a Gaussian the leapfrog is linear, so a move gives away its whitened momentum and ΔH."""
+    drift_by_gradient, momentum_by_jump, end_by_gradient, end_by_momentum = _linear_maps(problem)
+    z = (jump - gradient @ drift_by_gradient) @ momentum_by_jump
+    end = gradient @ end_by_gradient + z @ end_by_momentum
+    return z, climb + (norm(end) ** 2 - norm(z) ** 2) / 2
+
+
+@lru_cache(64)
+def _linear_maps(problem: Problem) -> tuple[Floats, Floats, Floats, Floats]:
+    assert isinstance(problem.target, Gaussian)
+    free = Gaussian(np.zeros(problem.dimension), problem.target.covariance.entries)
+    reference = Problem(free, problem.step_size, problem.num_steps, problem.mass).reference
+    root, zero = problem.root, np.zeros_like(problem.root)
+    unit_gradients = root.T @ free.covariance.matrix
+    q, p = reference.integrate(np.vstack([unit_gradients, zero]), np.vstack([zero, root.T]))
+    by_gradient, by_momentum = np.split((q - np.vstack([unit_gradients, zero])) @ root, 2)
+    # At a resonance the move hides the momentum. A pseudo-inverse leaves that part out.
+    inverse = np.linalg.pinv(np.nan_to_num(by_momentum), rcond=1e-6)
+    end_by_gradient, end_by_momentum = np.split(p @ problem.inverse_root.T, 2)
+    return by_gradient, inverse, end_by_gradient, end_by_momentum
+
+
+def _payoffs(log_weights: list[Floats]) -> Floats:
+    weights = np.exp(np.concatenate(log_weights))
+    return np.asarray((weights[:, 0] / weights.mean(axis=1)).T)
+
+
+def _learned(seen: Observation, centred: Floats) -> Floats:
+    """The weight exp(θ·f), with θ one Newton step toward the best fit to earlier rounds."""
+    size = len(centred)
+    spread = seen.past.get("twin spread", np.zeros((size, size))) + 2 * np.eye(size)
+    values, vectors = np.linalg.eigh(spread)
+    excess = vectors.T @ seen.past.get("twin excess", np.zeros(size))
+    theta = vectors @ (normal.shrunk(excess, values) / values)
+    return _payoffs([np.clip(np.tensordot(theta, centred, 1), -30, 30)[None]])

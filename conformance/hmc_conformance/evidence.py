@@ -1,0 +1,75 @@
+"""The one e-process.
+
+A check offers payoffs: numbers that are never negative, and whose mean given the past is at most 1
+for a sampler that meets its claim. A gambler who stakes a fixed fraction of their wealth on one
+payoff cannot expect to gain, and nor can an average of such gamblers. By Ville's inequality that
+average ever reaches 1/δ with probability at most δ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hmc_reference.arithmetic import Floats
+
+# Large stakes win fast on a gross fault. Small ones survive the noise around a subtle one.
+STAKES = np.array([1, 1 / 2, 1 / 5, 1 / 15, 1 / 45, 1 / 135, 1 / 400, 1 / 1200])
+_LARGE, _SMALL = STAKES[:3], STAKES[3:, None]
+_LARGEST_PAYOFF = 1e30
+
+
+def _penalty(stake: Floats) -> Floats:
+    """ψ, with log(1 + λx) ≥ λx - ψ(λ)x² for x ≥ -1 (Fan, Grama and Liu, 2015)."""
+    return np.asarray(-np.log1p(-stake) - stake)
+
+
+def _log_growth(payoffs: Floats) -> Floats:
+    """Σ log(1 + λ(payoff - 1)) over the rows, for each stake λ and each column."""
+    if np.isnan(payoffs).any():
+        raise FloatingPointError("a payoff is NaN, which is a fault in the suite")
+    gains = np.minimum(payoffs, _LARGEST_PAYOFF) - 1
+    with np.errstate(divide="ignore"):
+        large = [np.log(1 + stake * gains).sum(axis=0) for stake in _LARGE]
+    squares = np.einsum("ij,ij->j", gains, gains)
+    return np.vstack([*large, _SMALL * gains.sum(axis=0) - _penalty(_SMALL) * squares])
+
+
+class Evidence(NamedTuple):
+    """The log wealth of each gambler. Each column of payoffs has a label that says what it sees."""
+
+    labels: tuple[str, ...]
+    log_shares: Floats
+    log_wealth: Floats
+
+    @classmethod
+    def of(cls, payoffs: dict[str, Floats]) -> "Evidence":
+        """Each label gets an equal share, and splits it among its columns and the stakes."""
+        widths = [columns.shape[1] for columns in payoffs.values()]
+        return cls(
+            tuple(np.repeat(list(payoffs), widths).tolist()),
+            -np.log(np.repeat(widths, widths) * len(payoffs) * len(STAKES)),
+            np.hstack([_log_growth(columns) for columns in payoffs.values()]),
+        )
+
+    def then(self, later: "Evidence") -> "Evidence":
+        return self._replace(log_wealth=self.log_wealth + later.log_wealth)
+
+    def log_value(self) -> float:
+        weighted = self.log_wealth + self.log_shares
+        best = weighted.max()
+        return float(best + np.log(np.exp(weighted - best).sum()))
+
+    def strongest(self) -> str:
+        return self.labels[int((self.log_wealth + self.log_shares).max(axis=0).argmax())]
+
+
+def confidence_interval(sums: Floats, limit: float, confidence: float) -> tuple[float, float]:
+    """Bounds on the mean of values within ±limit, from their count, sum and sum of squares.
+
+    They hold at all times at once: outside them, one of the gamblers would have won.
+    """
+    count, total, squares = sums
+    stakes = 0.9 / 2.0 ** np.arange(16)
+    cost = np.log(2 * len(stakes) / (1 - confidence)) + _penalty(stakes) * squares / limit**2
+    radius = limit * (cost / stakes).min()
+    return max(-limit, (total - radius) / count), min(limit, (total + radius) / count)
