@@ -54,10 +54,10 @@ class Chain:
         return Point(last.q, self.momentum(), last.potential, last.gradient)
 
     def momentum(self) -> Array:
-        return np.asarray(self.root @ self.noise())
+        return self.root @ self.noise()
 
     def noise(self) -> Array:
-        return self.rng.standard_normal(self.problem.dimension)
+        return self.rng.standard_normal(len(self.root))
 
     def propose(self, start: Point) -> Point:
         return self.leapfrog(start, self.step_size, self.num_steps)

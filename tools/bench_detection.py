@@ -1,0 +1,148 @@
+"""How many transitions it takes to catch each biased fault, for the suite and for mcunit's method.
+
+    python tools/bench_detection.py --peer-cache peer.json
+
+The suite's cost is every transition that a whole fail-fast run asks for, on all of its standard
+problems, as a median over seeds. The peer's is in mcunit_baseline.py. The cache is keyed by name,
+so delete it after changing a fault or the baseline.
+"""
+
+import json
+import math
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import mcunit_baseline
+from mcunit_baseline import Result
+
+import hmc_conformance
+from hmc_conformance.catalogue import ENTRIES, Entry
+
+PLOT = Path(__file__).parents[1] / "conformance" / "docs" / "detection.png"
+
+
+class Row(NamedTuple):
+    """The suite's cost is infinite where it misses the fault in half of the seeds."""
+
+    name: str
+    trace: float
+    no_trace: float
+    peer: Result
+
+
+class Counted:
+    """An adapter that counts the transitions that it is asked for."""
+
+    def __init__(self, adapter: Any) -> None:
+        self.adapter, self.transitions = adapter, 0
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(self.adapter, name)
+        return self.counting(attribute) if name in ("sample", "sample_batch") else attribute
+
+    def counting(self, sample: Callable[..., Any]) -> Callable[..., Any]:
+        def counted(problem: Any, starts: Any, num_draws: int, rng: Any) -> Any:
+            self.transitions += num_draws * math.prod(starts.shape[:-1])
+            return sample(problem, starts, num_draws, rng)
+
+        return counted
+
+
+def suite_cost(entry: Entry, seeds: int, trace: bool) -> float:
+    costs = []
+    for seed in range(seeds):
+        adapter = Counted(entry.adapter())
+        report = hmc_conformance.check(adapter, seed=seed, fail_fast=True, trace=trace)
+        costs.append(adapter.transitions if report.exit_code == 1 else math.inf)
+    return statistics.median(costs)
+
+
+def peer_cost(name: str, cache: Path | None) -> Result:
+    known = json.loads(cache.read_bytes()) if cache and cache.exists() else {}
+    if name not in known:
+        known[name] = mcunit_baseline.transitions_to_fail(ENTRIES[name])._asdict()
+        if cache:
+            cache.write_text(json.dumps(known, indent=1))
+    return Result(**known[name])
+
+
+def line(name: str, trace: str, no_trace: str, peer: str, setting: str) -> str:
+    return f"{name:28}{trace:>9}{no_trace:>10}{peer:>10}  {setting}".rstrip()
+
+
+def table_line(row: Row) -> str:
+    ours = ("missed" if math.isinf(cost) else f"{cost:,.0f}" for cost in (row.trace, row.no_trace))
+    peer = f"{'' if row.peer.caught else '>'}{row.peer.transitions:,}"
+    return line(row.name, next(ours), next(ours), peer, row.peer.setting)
+
+
+def advantage(rows: list[Row], column: str) -> str:
+    """A miss has no ratio. It is left out of the mean, and counted beside it."""
+    caught = [row for row in rows if math.isfinite(getattr(row, column))]
+    if not caught:
+        return "missed them all"
+    mean = statistics.geometric_mean(row.peer.transitions / getattr(row, column) for row in caught)
+    bound = "" if all(row.peer.caught for row in caught) else "at least "
+    return f"{bound}{mean:.1f}× fewer transitions, on the {len(caught)} of {len(rows)} it caught"
+
+
+def draw(groups: dict[str, list[Row]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    sizes = [len(rows) + 1 for rows in groups.values()]
+    figure = Figure(figsize=(8, 1.5 + 0.2 * sum(sizes)), layout="constrained")
+    panels = figure.subplots(len(groups), sharex=True, squeeze=False, height_ratios=sizes)[:, 0]
+    for axes, (title, rows) in zip(panels, groups.items(), strict=True):
+        rows = sorted(rows, key=lambda row: -row.peer.transitions)
+        caught = [row.peer.transitions if row.peer.caught else math.nan for row in rows]
+        capped = [math.nan if row.peer.caught else row.peer.transitions for row in rows]
+        for costs, marker, colour, label in [
+            ([row.trace for row in rows], "o", "#0072b2", "with the trace"),
+            ([row.no_trace for row in rows], "D", "#009e73", "--no-trace"),
+            (caught, "s", "#d55e00", "mcunit's method, at its best"),
+            (capped, ">", "#d55e00", "the same, a lower bound"),
+        ]:
+            axes.plot(costs, [row.name for row in rows], marker, color=colour, ms=5, label=label)
+        axes.set(xscale="log", title=title, ylim=(-0.7, len(rows) - 0.3))
+        axes.tick_params(axis="y", labelsize=8)
+        axes.grid(color="0.92")
+    panels[-1].set_xlabel("transitions until the fault is caught (median; no mark is a miss)")
+    legend = panels[0].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    figure.savefig(path, dpi=110)
+
+
+@click.command(help=__doc__)
+@click.argument("faults", nargs=-1)
+@click.option("--seeds", type=click.IntRange(1), default=5, show_default=True)
+@click.option("--peer-cache", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="By default the manual's figure, or none if FAULTS are named.",
+)
+def main(faults: tuple[str, ...], seeds: int, peer_cache: Path | None, plot: Path | None) -> None:
+    biased = [name for name, e in ENTRIES.items() if (e.kind, e.family) == ("biased", "hmc")]
+    if unknown := set(faults) - set(biased):
+        raise click.UsageError(f"not a biased fixed-length fault: {', '.join(sorted(unknown))}")
+    groups: dict[str, list[Row]] = {}
+    for title, held_out in [("The catalogue", False), ("Written after the checks", True)]:
+        if not (names := [n for n in faults or biased if ENTRIES[n].held_out == held_out]):
+            continue
+        click.echo(line(title, "trace", "no trace", "mcunit", "its best setting"))
+        groups[title] = rows = []
+        for name in names:
+            trace, no_trace = (suite_cost(ENTRIES[name], seeds, on) for on in (True, False))
+            rows.append(Row(name, trace, no_trace, peer_cost(name, peer_cache)))
+            click.echo(table_line(rows[-1]))
+        click.echo(f"Geometric mean, with the trace: {advantage(rows, 'trace')}")
+        click.echo(f"Geometric mean, --no-trace:     {advantage(rows, 'no_trace')}\n")
+    if plot or not faults:
+        draw(groups, plot or PLOT)
+
+
+if __name__ == "__main__":
+    main()
