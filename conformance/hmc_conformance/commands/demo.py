@@ -8,7 +8,7 @@ import click
 if TYPE_CHECKING:
     from hmc_conformance.report import Report
 
-BUDGET = 10_000
+BUDGET = 5000
 SAMPLERS = {
     "Plain": "A correct HMC sampler.",
     "TransposedFactor": "The same, with one transpose missing: a bug that Stan had until 2.18.1.",
