@@ -1,5 +1,6 @@
 """Symmetric positive definite matrices: the mass, and a Gaussian's covariance."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,13 @@ class PositiveDefinite:
             if not _is_symmetric(FLOAT64.array(entries)):
                 raise ValueError(f"the {name} is not symmetric")
             self.entries = (entries + entries.T) / 2
-        rounded = FLOAT64.array(self.entries)
-        self.matrix: Floats = np.diag(rounded) if rounded.ndim == 1 else rounded
-        if not _is_positive(self.matrix):
+        if not _is_positive(FLOAT64.array(self.entries)):
             raise ValueError(f"the {name} is not positive definite")
+
+    @cached_property
+    def matrix(self) -> Floats:
+        rounded = FLOAT64.array(self.entries)
+        return np.diag(rounded) if rounded.ndim == 1 else np.array(rounded)
 
     def solver(self, arithmetic: Arithmetic) -> Map:
         """The map x -> M⁻¹x. M is inverted in the number type, at its full precision."""
@@ -72,6 +76,8 @@ def _is_symmetric(matrix: Floats) -> bool:
 
 def _is_positive(matrix: Floats) -> bool:
     """A singular matrix can pass Cholesky's test, on a pivot that is only rounding error."""
+    if matrix.ndim == 1:
+        return bool((matrix > 0).all())
     try:
         pivots = np.diag(np.linalg.cholesky(matrix)) ** 2
     except np.linalg.LinAlgError:

@@ -1,4 +1,4 @@
-"""Proofs about the accept rule. A real ΔH is positive, zero or negative, so each has three cases."""
+"""Proofs about the accept rule. Each has three cases: ΔH is positive, zero or negative."""
 
 from typing import Any
 
