@@ -54,6 +54,7 @@ def problems(dimension: int = 3, **options: Any) -> st.SearchStrategy[Problem]:
 @st.composite
 def descriptions(
     draw: st.DrawFn,
+    /,
     dimension: int = 3,
     *,
     targets: Sequence[str] = _ONE_DIMENSIONAL,

@@ -1,6 +1,7 @@
 """What a sampler's α is, when it is not the oracle's. A cause must reproduce every answer."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -26,9 +27,9 @@ class Decisions:
         self.own_path = probe.sampler.has("integrate") and not probe.variation("integrate")
         self.unit = probe.unit("accept_probability")
         rows = []
-        for case in probe.cases:
+        for case in chain(*probe.search.groups("steep")):
             end = probe.integrate(case.setup, case.start) if self.own_path else case.path[-1]
-            if case.gentle and case.is_near(end):
+            if case.tame and case.is_near(end):
                 ends = np.array([case.start, end])
                 (q, p), energies = halves(ends), case.setup.energy(ends)
                 potential = case.problem.potential(q)
@@ -89,5 +90,5 @@ def _rules(seen: Decisions) -> Iterator[tuple[str, str]]:
         slope = "" if abs(weights[0] - 1) < 1e-4 else f"{weights[0]:.4g} "
         yield "tilted-accept", f"α is min(1, exp(b - {slope}ΔH)) with b = {-weights[1]:.3g}."
     if (weights := seen.fit(seen.potential, seen.kinetic)) is not None:
-        a, b = map(factor_text, weights)
+        a, b = ("1" if abs(w - 1) < 1e3 * seen.unit else factor_text(w) for w in weights)
         yield "wrong-energy", f"The energy in α is aU + bK, with a = {a} and b = {b}."

@@ -48,7 +48,7 @@ def _causes(probe: Probe, reading: Reading) -> list[Cause]:
     # Those problems come last, so α has been right on every smooth one.
     if reading.complaint == NOT_REJECTED and reading.witness["alpha"] > 0:
         text = f"α is {reading.witness['alpha']:.3g} where the proposal's energy is not finite."
-        return [Cause(id="non-finite-accepted", text=f"{text} In Python, min(1, nan) is 1.")]
+        return [Cause(id="non-finite-accepted", text=text)]
     return accept_causes(probe)
 
 
@@ -62,5 +62,5 @@ def acceptance(sampler: Sampler) -> Finding:
         holds="α was the oracle's",
         broken="α is not the oracle's min(1, exp(-ΔH)).",
         explain=_causes,
-        harsh=True,
+        reach="harsh",
     ).judge(sampler)

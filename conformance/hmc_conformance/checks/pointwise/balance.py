@@ -43,6 +43,15 @@ def _move(probe: Probe, case: Case, z: Floats) -> Move:
     return Move(z, end, setup.energy(end) - setup.energy(z), probe.alpha(setup, z), backward)
 
 
+def _is_fair(probe: Probe, case: Case) -> bool:
+    """A steep path has the large ΔH at which accept steps go wrong, but may defeat a solver."""
+    return case.gentle or (case.tame and probe.is_leapfrog)
+
+
+def _noise(probe: Probe, case: Case) -> Floats:
+    return noise(lambda z: _move(probe, case, z).flows, case)
+
+
 def _rounding(probe: Probe, case: Case) -> float:
     """The error allowed in log α(z) - log α(Fz): two energy errors, and missing z on return."""
     bounds = case.bounds
@@ -52,13 +61,13 @@ def _rounding(probe: Probe, case: Case) -> float:
 
 def imbalance(excused: dict[Setup, bool], probe: Probe, case: Case) -> Outcome:
     """`excused` remembers, for each problem that seemed out of balance, if another mass fits."""
-    if not case.gentle:
+    if not _is_fair(probe, case):
         return None
     move, floor = _move(probe, case, case.start), SAFETY * probe.unit("accept_probability")
     alphas = np.array([move.forward, move.backward])
     witness = named("proposed", move.end) | {"energy_error": move.energy_error}
     witness |= {"alpha": move.forward, "reverse_alpha": move.backward}
-    if np.isfinite(move.end).all() and not (case.is_near(move.end) and abs(move.energy_error) < 10):
+    if np.isfinite(move.end).all() and not (case.is_near(move.end) and abs(move.energy_error) < 30):
         return None
     if not np.isfinite(alphas).all():
         return non_finite(probe, **witness)
@@ -68,7 +77,8 @@ def imbalance(excused: dict[Setup, bool], probe: Probe, case: Case) -> Outcome:
         return None
     error, allowed = np.ptp(move.flows) / flow, _rounding(probe, case) + floor / flow
     if error > allowed and not excused.get(case.setup):
-        own = noise(lambda z: _move(probe, case, z).flows, case).max() / flow
+        # A tiny α may be rounded so coarsely that it seems smooth, so an ordinary one is tried too.
+        own = np.max([_noise(probe, case), _noise(probe, probe.cases[0])]) / flow
         solver = probe.solver_error(case) * case.bounds.slope @ case.scale
         allowed += NOISE_MARGIN * own + solver
     if not allowed < COARSEST:
@@ -77,30 +87,42 @@ def imbalance(excused: dict[Setup, bool], probe: Probe, case: Case) -> Outcome:
         if not probe.is_leapfrog and probe.bend > LOOSEST_SOLVER:
             return OTHER_KINETIC
         if case.setup not in excused:
-            excused[case.setup] = _another_mass_fits(probe, case, allowed)
+            fits = _another_mass_fits(probe, case, allowed)
+            # No mass makes moves one-way, but under a very different one they can seem so.
+            benefit_of_doubt = not probe.is_leapfrog or any(excused.values())
+            excused[case.setup] = benefit_of_doubt if fits is None else fits
         if excused[case.setup]:
             return OTHER_MASS
     return Reading(float(error), float(allowed), witness)
 
 
-def _another_mass_fits(probe: Probe, case: Case, allowed: float) -> bool:
-    """Whether log α(Fz) - log α(z) = ΔU + Δ(pᵀWp)/2 for some W > 0. It is linear in W."""
+def _another_mass_fits(probe: Probe, case: Case, allowed: float) -> bool | None:
+    """Whether log α(Fz) - log α(z) = ΔU + Δ(pᵀWp)/2 for some W > 0. It is linear in W.
+
+    None means that too few moves go both ways to say.
+    """
     problem, upper = case.problem, np.triu_indices(case.problem.dimension)
+    floor = SAFETY * probe.unit("accept_probability")
     scores = np.random.default_rng(0).standard_normal((10 + 2 * len(upper[0]), len(case.start)))
-    others = [case, *(probe.search.case(case.setup, row) for row in scores)]
-    moves = [_move(probe, other, other.start) for other in others if other.gentle]
-    moves = [move for move in moves if move.forward > 1e-3 and move.backward > 1e-3]
+    moves, errors = [], []
+    for other in (case, *(probe.search.case(case.setup, row) for row in scores)):
+        if _is_fair(probe, other):
+            move = _move(probe, other, other.start)
+            if (alpha := np.min([move.forward, move.backward])) > 1000 * floor:
+                moves.append(move)
+                errors.append(allowed + _rounding(probe, other) + floor / alpha)
     if len(moves) < len(upper[0]) + 3:
-        # One-way moves are balanced for no mass, but a sampler may also just be unstable here.
-        return not probe.is_leapfrog
+        return None
     q, p = halves(np.array([(move.start, move.end) for move in moves]))
     products = np.diff(p[..., upper[0]] * p[..., upper[1]], axis=1)[:, 0]
     kinetic = np.log([move.backward / move.forward for move in moves])
     kinetic -= np.diff(problem.potential(q))[:, 0]
-    halved = np.zeros_like(problem.mass)
-    halved[upper] = np.linalg.lstsq(products, kinetic)[0]
-    reproduced = abs(products @ halved[upper] - kinetic).max() < 10 * allowed
-    return bool(reproduced and np.linalg.eigvalsh(halved + halved.T).min() > 0)
+    design, halved = products / np.c_[errors], np.zeros_like(problem.mass)
+    halved[upper] = np.linalg.lstsq(design, kinetic / errors)[0]
+    # A lighter mass than M magnifies the rounding errors in K, which were bounded for M.
+    lightness = np.linalg.eigvalsh(problem.root.T @ (halved + halved.T) @ problem.root)
+    misfit = abs(design @ halved[upper] - kinetic / errors).max()
+    return bool(lightness.min() > 0 and misfit < 10 * max(1, lightness.max()))
 
 
 @pointwise("detailed-balance", needs=("integrate", "accept_probability"))
@@ -112,4 +134,5 @@ def detailed_balance(sampler: Sampler) -> Finding:
         unit="relative difference of the two flows",
         holds="α(z) exp(-H(z)) equalled α(Fz) exp(-H(Fz))",
         broken="α(z) exp(-H(z)) and α(Fz) exp(-H(Fz)) differ, so a move is out of balance.",
+        reach="steep",
     ).judge(sampler)

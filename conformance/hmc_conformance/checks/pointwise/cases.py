@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from hmc_conformance.checks.pointwise.rounding import SAFETY, Conditioning, cond
 from hmc_conformance.problem import Problem
 from hmc_reference import leapfrog
 from hmc_reference.arithmetic import Floats
+
+Reach = Literal["smooth", "steep", "harsh"]
 
 DIGITS = 30
 DIVERGENCE = 1000  # an energy error at which samplers may give a path up

@@ -27,6 +27,8 @@ def round_trip(probe: Probe, case: Case) -> Outcome:
         return None
     allowed = SAFETY * probe.unit("integrate") * case.bounds.round_trip
     if (abs(back - case.start) > allowed).any():
+        if probe.sampler.has("accept_probability") and probe.alpha(case.setup, case.start) == 0:
+            return None  # a sampler may check its own reverse path, and refuse the move
         # The oracle's conditioning can acquit, but only the sampler's own can convict.
         own = (noise(there_and_back, case).reshape(2, -1) / case.scale).max()
         allowed = allowed + (NOISE_MARGIN * own + probe.solver_error(case)) * case.scale

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmc_conformance.checks.pointwise.cases import Case, Setup, halves
+from hmc_conformance.checks.pointwise.cases import Case, Reach, Setup, halves
 from hmc_conformance.checks.pointwise.probe import Function, Probe, Variation, probe_of
 from hmc_conformance.report import Cause, Finding, Status
 from hmc_conformance.sampler import Sampler
@@ -60,7 +60,7 @@ class Rule:
     broken: str
     explain: Callable[[Probe, Reading], list[Cause]] | None = None
     stride: int = 1  # a costly measurement takes only some of the points
-    harsh: bool = False
+    reach: Reach = "smooth"
 
     def judge(self, sampler: Sampler) -> Finding:
         with np.errstate(all="ignore"):
@@ -74,7 +74,7 @@ class Rule:
 
     def _search(self, probe: Probe) -> Finding:
         outcomes: list[Outcome] = []
-        for index, group in enumerate(probe.search.groups(self.harsh)):
+        for index, group in enumerate(probe.search.groups(self.reach)):
             for case in group[:: self.stride]:
                 outcomes.append(outcome := self.measure(probe, case))
                 if isinstance(outcome, Reading) and outcome.fails:

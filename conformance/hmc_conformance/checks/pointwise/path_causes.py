@@ -145,7 +145,7 @@ class Observed:
             else:
                 yield _refined(residuals, guess)
                 misfits = (residuals(_GRID[:, None, None]) ** 2).sum(axis=(-2, -1))
-                yield _refined(residuals, _GRID[np.argmin(np.nan_to_num(misfits, nan=np.inf))])
+                yield _refined(residuals, _GRID.item(np.argmin(np.nan_to_num(misfits, nan=np.inf))))
 
         return next((value for value in candidates() if self.reproduced_by(model(value))), None)
 
@@ -158,7 +158,7 @@ def _refined(residuals: Callable[[float], Floats], value: float) -> float:
         change = slope @ here / (slope @ slope)
         if not 1e-16 < abs(change) < np.inf:
             break
-        value -= change
+        value -= float(change)
     return value
 
 

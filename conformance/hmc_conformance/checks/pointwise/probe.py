@@ -1,7 +1,7 @@
 """The sampler as a black box. Calls are remembered, so that the checks share them."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -148,15 +148,15 @@ def probe_of(sampler: Sampler) -> Probe:
     return _PROBES[sampler]
 
 
-def noise(function: Callable[[Floats], Floats | Sequence[float]], case: Case) -> Floats:
-    """The rounding noise in each output of a black box: its scatter about a cubic, on a short line.
+def noise(function: Callable[[Floats], Floats], case: Case) -> Floats:
+    """The rounding noise in each output of a black box: its scatter about a quartic on a line.
 
     A fault is smooth, and rounding is not. So this sees the sampler's own precision and
     conditioning, whatever dtype it returns. The points are uneven, or the errors could line up.
     """
     rng = np.random.default_rng(0)
-    offsets, direction = rng.uniform(-1, 1, 12), rng.uniform(0.5, 1, len(case.start))
-    values = np.array([function(case.start + 1e-4 * t * direction * case.scale) for t in offsets])
-    basis = np.linalg.qr(np.vander(offsets, 4)).Q
+    offsets, direction = rng.uniform(-1, 1, 14), rng.uniform(0.5, 1, len(case.start))
+    values = np.array([function(case.start + 1e-3 * t * direction * case.scale) for t in offsets])
+    basis = np.linalg.qr(np.vander(offsets, 5)).Q
     values = values - values[0]
     return np.asarray(abs(values - basis @ (basis.T @ values)).max(axis=0))

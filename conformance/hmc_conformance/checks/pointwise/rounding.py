@@ -39,7 +39,9 @@ def conditioning(problem: Problem, q: Floats, p: Floats, length: float) -> Condi
     # The target's own arithmetic rounds at its length scale, even where q is nearly zero.
     q_error = (abs(q) + length) @ whitening + step * speed @ mass_size @ abs(inverse_mass)
     force_error = abs(gradient) + np.einsum("kij,kj->ki", abs(hessian), q_error)
-    errors = np.hstack([q_error, speed @ mass_size + step / 2 * force_error])
+    # Störmer's form keeps no momentum, but recovers it from the difference of two positions.
+    speed_error = speed + abs(q) / (2 * step)
+    errors = np.hstack([q_error, speed_error @ mass_size + step / 2 * force_error])
 
     outward, form = _jacobians(problem, hessian), symplectic_form(problem.dimension)
     homeward = -form @ outward.mT @ form

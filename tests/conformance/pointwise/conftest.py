@@ -1,0 +1,28 @@
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from hmc_conformance.catalogue import ENTRIES
+from hmc_conformance.catalogue.hooks import with_hooks
+from hmc_conformance.sampler import Sampler
+from hmc_conformance.settings import Settings
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """The false-alarm tool, which has the valid samplers that the catalogue lacks."""
+    path = Path(__file__).parents[3] / "tools" / "false_alarms_pointwise.py"
+    return SimpleNamespace(**runpy.run_path(str(path)))
+
+
+@pytest.fixture
+def findings(tool):
+    """The findings for a catalogue name or a class: all of them, or those of the named checks."""
+
+    def run(adapter, *only, **settings):
+        adapter = ENTRIES[adapter].adapter if isinstance(adapter, str) else adapter
+        return tool.run_checks(Sampler(with_hooks(adapter), Settings(**settings)), only or None)
+
+    return run
