@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from hmc_conformance.report import Report
 
@@ -14,7 +14,7 @@ _FARTHEST = 1e100  # a path that has blown up is drawn as far as this
 class Series(NamedTuple):
     label: str
     points: Sequence[Point]
-    style: Literal["expected", "oracle", "held", "refuted"]
+    style: str  # classes of page.css
     line: bool = True
     dots: bool = False
 
@@ -45,18 +45,13 @@ class Chart(NamedTuple):
 
 def charts(report: Report) -> Iterator[Chart]:
     yield _evidence(report)
+    yield _acceptance(report)
     plots = report.plots
-    yield _against_diagonal(
-        "Acceptance against α",
-        "Proposals are grouped by the reference's α. Each group should be accepted that often.",
-        ("predicted α", "share accepted"),
-        _observed(report, "acceptance", [(alpha, share) for alpha, share, _ in plots.acceptance]),
-    )
-    yield _against_diagonal(
+    yield _chart(
         "Momenta against their law",
         "The momenta are recovered from the gradient calls, and whitened by the mass.",
         ("quantile of N(0, 1)", "quantile of the momenta"),
-        _observed(report, "momentum", plots.momenta),
+        _against_diagonal(_observed(report, "momentum", plots.momenta)),
     )
     oracle = Series("oracle", plots.oracle_path, "oracle", dots=True)
     yield _chart(
@@ -69,36 +64,47 @@ def charts(report: Report) -> Iterator[Chart]:
 
 def _evidence(report: Report) -> Chart:
     refuted, threshold = _refuted(report), report.plots.threshold
-    # Far past the threshold, one curve would flatten all the others.
-    most = 3 * abs(threshold or _FARTHEST)
-    series = [
-        Series(
-            name if name in refuted else "not refuted",
-            [(count, max(-most, min(evidence, most))) for count, evidence in [(0, 0), *curve]],
-            "refuted" if name in refuted else "held",
-        )
-        for name, curve in report.plots.evidence.items()
-        if curve
-    ]
+    most = 3 * abs(threshold or _FARTHEST)  # beyond it, one curve would flatten all the others
+    series = []
+    for name, curve in report.plots.evidence.items():
+        points = [(math.log10(n), max(-most, min(e, most))) for n, e in [(1, 0), *curve] if n > 0]
+        if name in refuted:
+            series.append(Series(name, points, f"refuted tint{refuted.index(name) % 5}"))
+        else:
+            series.append(Series("not refuted", points, "held"))
     if series and threshold is not None:
-        end = max(count for curve in series for count, _ in curve.points)
+        end = max(x for each in series for x, _ in each.points)
         series.insert(0, Series("threshold", [(0, threshold), (end, threshold)], "expected"))
     return _chart(
         "Evidence against the sampler",
         "One curve for each obligation, cut off at three times the threshold that refutes it.",
-        ("transitions", "log₁₀ of the evidence"),
+        ("log₁₀ of the transitions", "log₁₀ of the evidence"),
         series,
     )
 
 
+def _acceptance(report: Report) -> Chart:
+    bins, chance = report.plots.acceptance, []
+    for alpha, _, count in bins:
+        spread = 2 * math.sqrt(abs(alpha * (1 - alpha)) / max(count, 1))
+        ends = [(alpha, max(alpha - spread, 0)), (alpha, min(alpha + spread, 1))]
+        chance.append(Series("±2 standard errors", ends, "oracle"))
+    seen = _observed(report, "acceptance", [(alpha, share) for alpha, share, _ in bins])
+    return _chart(
+        "Acceptance against α",
+        "Proposals are grouped by the reference's α. Each group should be accepted that often.",
+        ("predicted α", "share accepted"),
+        [*chance, *_against_diagonal(seen)],
+    )
+
+
 def _observed(report: Report, obligation: str, points: Sequence[Point]) -> Series:
-    style: Literal["held", "refuted"] = "refuted" if obligation in _refuted(report) else "held"
+    style = "refuted" if obligation in _refuted(report) else "held"
     return Series("sampler", points, style, line=False, dots=True)
 
 
-def _against_diagonal(title: str, caption: str, labels: tuple[str, str], seen: Series) -> Chart:
-    diagonal = Series("expected", sorted((x, x) for x, _ in seen.points), "expected")
-    return _chart(title, caption, labels, [diagonal, seen])
+def _against_diagonal(seen: Series) -> list[Series]:
+    return [Series("expected", sorted((x, x) for x, _ in seen.points), "expected"), seen]
 
 
 def _chart(title: str, caption: str, labels: tuple[str, str], series: list[Series]) -> Chart:
@@ -116,5 +122,5 @@ def _drawable(point: Point) -> bool:
     return all(abs(coordinate) <= _FARTHEST for coordinate in point)  # False for NaN
 
 
-def _refuted(report: Report) -> set[str]:
-    return {check.obligation for check in report.checks if check.status == "fail"}
+def _refuted(report: Report) -> list[str]:
+    return [check.obligation for check in report.checks if check.status == "fail"]

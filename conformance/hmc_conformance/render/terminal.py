@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
@@ -71,7 +72,7 @@ def _report(report: Report) -> Iterator[Block]:
     if report.checks:
         yield from ("", _checks(report))
     if report.bounds:
-        yield from ("", _words("How large an error could have gone unseen:"), _bounds(report))
+        yield from ("", *_bounds(report))
     if remarks := list(text.remarks(report)):
         yield from ("", _labelled(("note", remark) for remark in remarks))
     yield from ("", _words(f"{report.sampler}: {text.footer(report)}", "dim"))
@@ -114,16 +115,15 @@ def _checks(report: Report) -> Table:
     )
 
 
-def _bounds(report: Report) -> Padding:
-    return _indented(
-        _grid(
-            [
-                _words(text.interval(bound)),
-                _words(f"{bound.quantity}, on {bound.problem} ({text.confidence(bound)})"),
-            ]
-            for bound in report.bounds
-        )
-    )
+def _bounds(report: Report) -> Iterator[Block]:
+    yield _words(f"{text.bounds_title(report)}:")
+    groups = defaultdict(list)
+    for bound in report.bounds:
+        title = f"On {bound.problem}, with {text.confidence(bound)} confidence"
+        groups[title].append([_words(bound.quantity), _words(text.interval(bound))])
+    for title, rows in groups.items():
+        yield _indented(_words(title, "dim"))
+        yield _indented(_grid(rows), 4)
 
 
 def _labelled(pairs: Iterable[tuple[str, str]]) -> Table:
@@ -131,12 +131,13 @@ def _labelled(pairs: Iterable[tuple[str, str]]) -> Table:
 
 
 def _grid(rows: Iterable[list[Text]], gap: int = 2) -> Table:
-    """Only the last column wraps."""
+    """Only a column with long cells wraps."""
     grid = Table.grid(padding=(0, gap))
     for row in rows:
         grid.add_row(*row)
     for column in grid.columns:
-        column.overflow, column.no_wrap = "fold", column is not grid.columns[-1]
+        column.overflow = "fold"
+        column.no_wrap = all(len(str(cell)) <= 24 for cell in column.cells)
     return grid
 
 

@@ -42,7 +42,6 @@ def footer(report: "Report") -> str:
         f"seed {settings.seed}",
         f"{report.transitions:,} transitions",
         f"false-alarm bound {settings.false_alarm:g}",
-        f"{report.seconds:.1f} s",
     ]
     return ", ".join(filter(None, parts))
 
@@ -86,8 +85,13 @@ def _brief(value: Any) -> str:
     return f"[{', '.join([*map(_brief, value[:shown]), *rest])}]"
 
 
+def bounds_title(report: "Report") -> str:
+    unseen = report.verdict == "conforms"
+    return "How large an error could have gone unseen" if unseen else "Bounds on its errors"
+
+
 def interval(bound: "Bound") -> str:
-    return f"[{bound.low:.4g}, {bound.high:.4g}]"
+    return f"[{bound.low:.3g}, {bound.high:.3g}]"
 
 
 def confidence(bound: "Bound") -> str:
