@@ -1,8 +1,9 @@
 """The Python front."""
 
+import inspect
+import os
 from collections.abc import Sequence
 from functools import partial
-from os import PathLike
 from typing import Any
 
 from hmc_conformance import runner
@@ -24,12 +25,26 @@ def check(
     `dtype`, `seed`, `budget`, `false_alarm`, `only`, `fail_fast` and `trace`.
     """
     chosen = Settings.of(**settings)
-    adapter = str(adapter) if isinstance(adapter, PathLike) else adapter
-    named = isinstance(adapter, str)
-    name = adapter if named else getattr(adapter, "__name__", type(adapter).__name__)
-    rerun = [adapter] if named and not problems else None
+    adapter = str(adapter) if isinstance(adapter, os.PathLike) else adapter
+    name = (
+        adapter
+        if isinstance(adapter, str)
+        else getattr(adapter, "__name__", type(adapter).__name__)
+    )
     with LocalHost(partial(Bench, adapter, chosen, problems)) as host:
-        report = runner.run(host, name, chosen, rerun)
+        report = runner.run(host, name, chosen, _words(adapter, problems or ()))
     if isinstance(host.error, InputError | KeyboardInterrupt):
         raise host.error
     return report
+
+
+def _words(adapter: Any, problems: Sequence[Problem | str]) -> list[str] | None:
+    """How the command would name them, if it can."""
+    home = None if isinstance(adapter, str) else inspect.getmodule(adapter)
+    file, name = getattr(home, "__file__", None), getattr(adapter, "__name__", "")
+    if home and file and (home is adapter or getattr(home, name, None) is adapter):
+        # A module of a package may import from that package, so it is named as a module.
+        place = home.__name__ if home.__package__ else os.path.relpath(file)
+        adapter = place if home is adapter else f"{place}:{name}"
+    words = [adapter, *(word for problem in problems for word in ("--problem", problem))]
+    return words if all(isinstance(word, str) for word in words) else None

@@ -16,7 +16,6 @@ from hmc_conformance.sampler import OPTIONAL, Sampler
 from hmc_conformance.settings import Settings
 from hmc_conformance.standard_problems import Plan, standard_problems
 from hmc_conformance.trace.frame import Frame
-from hmc_reference import HalfGaussian
 from hmc_reference.arithmetic import Floats
 from hmc_reference.targets import ExactTarget
 
@@ -71,7 +70,7 @@ class Bench:
             frozenset(filter(self.sampler.has, OPTIONAL)),
             self.sampler.versions,
             [
-                Listing(plan, problem.dimension, has_wall(problem))
+                Listing(plan, problem.dimension, bool(problem.wall))
                 for (plan, _), problem in zip(self._listed, problems, strict=True)
             ],
         )
@@ -102,10 +101,6 @@ class Bench:
             return np.asarray(problem.reference.chain(starts, _WARM_DRAWS, self.rng("warm"))[-1])
         except Exception as error:
             raise InputError(f"{problem.name} cannot be run from its start: {error}") from error
-
-
-def has_wall(problem: Problem) -> bool:
-    return isinstance(getattr(problem.target, "target", problem.target), HalfGaussian)
 
 
 def _own_problem(source: Problem | str) -> Problem:

@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hmc_conformance.checks.chains.twins import dither
-from hmc_conformance.diagnosis import causes_in_draws
+from hmc_conformance.diagnosis import causes
 from hmc_conformance.judging import judge, strays
 from hmc_conformance.ledger import Ledger
 from hmc_conformance.observation import Observation
@@ -58,10 +58,10 @@ def judge_chains(
         f"{coarse:,} draws were left out: they are rounded too coarsely. Save more digits."
     ] * bool(coarse)
     plots = Plots(evidence={"transition": curve}, threshold=round(ledger.threshold / np.log(10), 2))
-    causes = causes_in_draws(looked_at, ledger.failures) if ledger.failures else []
+    found = causes(looked_at, ledger.failures) if ledger.failures else []
     findings = [*ledger.failures.values(), *ledger.passes()]
     report = build_report(
-        name, settings, Findings(findings, spent, None, causes, ledger.bounds(), notes, plots), None
+        name, settings, Findings(findings, spent, None, found, ledger.bounds(), notes, plots), None
     )
     report.checks = [
         check

@@ -25,8 +25,8 @@ def _penalty(stake: Floats) -> Floats:
 
 def _log_growth(payoffs: Floats) -> Floats:
     """Σ log(1 + λ(payoff - 1)) over the rows, for each stake λ and each column."""
-    if np.isnan(payoffs).any():
-        raise FloatingPointError("a payoff is NaN, which is a fault in the suite")
+    if not (payoffs >= 0).all():
+        raise FloatingPointError("a payoff is negative or NaN, which is a fault in the suite")
     gains = np.minimum(payoffs, _LARGEST_PAYOFF) - 1
     with np.errstate(divide="ignore"):
         large = [np.log(1 + stake * gains).sum(axis=0) for stake in _LARGE]

@@ -44,6 +44,11 @@ class Problem:
                 f"the start has shape {self.start.shape}, but the dimension is {self.dimension}"
             )
 
+    @property
+    def wall(self) -> str | None:
+        """How the target signals its wall, if it has one."""
+        return getattr(getattr(self.target, "target", self.target), "wall", None)
+
     def potential(self, q: Any) -> Any:
         return self.reference.system.potential(np.asarray(q, dtype=float))
 

@@ -1,16 +1,18 @@
 """The work that runs beside the sampler. Each function is a task for `Host.map`."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import wraps
 from typing import NamedTuple
 
 import numpy as np
 
-from hmc_conformance.bench import Bench, has_wall
+from hmc_conformance.bench import Bench
 from hmc_conformance.checks import pointwise as _registers_its_checks  # noqa: F401
-from hmc_conformance.checks.registry import POINTWISE, Need, Passed, Refutation, Tally
+from hmc_conformance.checks.registry import POINTWISE, Need, Passed, Refutation
 from hmc_conformance.errors import SamplerRaisedError
 from hmc_conformance.judging import Result, judge, strays
 from hmc_conformance.observation import Observation, Tallies
-from hmc_conformance.problem import Problem
 from hmc_conformance.report import Finding
 from hmc_conformance.settings import Dtype
 from hmc_conformance.trace.frame import UNIT_ROUNDOFF
@@ -18,26 +20,30 @@ from hmc_conformance.trace.visits import Visits, visits
 from hmc_reference.arithmetic import Floats
 from hmc_reference.targets import ExactTarget
 
-_PILOT_SHRINKS = (1, 2, 4, 8, 16, 32, 128, 512, 4096)
-_PILOT_CHAINS, _PILOT_DRAWS, _PILOT_RETRIES = 4, 6, 12
-PILOT_MOST = (len(_PILOT_SHRINKS) + _PILOT_RETRIES) * _PILOT_CHAINS * _PILOT_DRAWS
-REPLAY_MOST = 2 * (6 + 30)
+# The last rung is repeated, so that a sampler which seldom moves is not called frozen.
+_PILOT_LADDER = (1, 2, 4, 8, 16, 32, 128, 512, 4096, *[16] * 12)
+_PILOT_CHAINS, _PILOT_DRAWS = 4, 6
+PILOT_MOST = len(_PILOT_LADDER) * _PILOT_CHAINS * _PILOT_DRAWS
+_REPLAY_DRAWS = (6, 30)
+REPLAY_MOST = 2 * sum(_REPLAY_DRAWS)
 
 
-class Round(NamedTuple):
+@dataclass(frozen=True)
+class Round:
     """Chains on one problem, through `sample`, or as two calls of `sample_batch`."""
 
     problem: int
-    batch: bool
-    number: int
-    chains: int
-    draws: int
-    shrink: float
-    obligations: frozenset[str]
-    audit: bool  # every trace so far could be read
-    keep: bool  # the raw record is wanted, to find causes in
-    past: Tallies
-    shared: Tallies
+    batch: bool = False
+    chains: int = 0
+    draws: int = 0
+    shrink: float = 1
+    number: int = 0
+    obligations: frozenset[str] = frozenset()
+    audit: bool = False  # every trace so far could be read
+    trace: bool = False
+    keep: bool = False  # the raw record is wanted, to find causes in
+    past: Tallies = field(default_factory=dict)
+    shared: Tallies = field(default_factory=dict)
 
 
 class Record(NamedTuple):
@@ -63,56 +69,72 @@ class Record(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    transitions: int
-    seconds: float = 0  # inside the sampler
-    results: list[Result] = []  # noqa: RUF012 (never changed)
+    results: Sequence[Result] = ()
     record: Record | None = None
     dtype: Dtype | None = None
     readable: bool = False
+    strayed: bool = False  # a draw left the support, so more rounds would show nothing new
     shrink: float = 1
     unsupported: str | None = None  # what the sampler raised at a wall
+    transitions: int = 0
+    seconds: float = 0  # inside the sampler
 
 
+def _forgiving_walls(
+    work: Callable[[Bench, Round], Outcome],
+) -> Callable[[Bench, Round], Outcome]:
+    """An exception on a problem with a wall means only that the sampler does not support walls."""
+
+    @wraps(work)
+    def forgiving(bench: Bench, task: Round) -> Outcome:
+        spent, seconds = bench.sampler.transitions, bench.sampler.seconds
+        try:
+            outcome = work(bench, task)
+        except SamplerRaisedError as error:
+            if not bench.problem(task.problem, 1).wall:
+                raise
+            outcome = Outcome(unsupported=error.cause)
+        return outcome._replace(
+            transitions=bench.sampler.transitions - spent, seconds=bench.sampler.seconds - seconds
+        )
+
+    return forgiving
+
+
+@_forgiving_walls
 def play(bench: Bench, task: Round) -> Outcome:
     """Run a round, and judge it."""
-    problem, started = bench.problem(task.problem, task.shrink), bench.sampler.seconds
-    rng = bench.rng(problem.name, task.problem, task.batch, task.number)
-    try:
-        record = _run(bench, task, bench.starts(problem, task.chains, rng), rng)
-    except SamplerRaisedError as error:
-        if not has_wall(problem):
-            raise
-        return Outcome(task.chains * task.draws, unsupported=error.cause)
+    rng = bench.rng("round", task.problem, task.batch, task.number)
+    record = _run(bench, task, rng)
     seen = record.observed(bench, rng)
     seen.past, seen.shared = task.past, task.shared
-    results = strays(seen)
+    outcome = Outcome(record=record if task.keep else None, dtype=record.dtype)
+    if results := strays(seen):
+        return outcome._replace(results=results, strayed=True)
     with np.errstate(all="ignore"):
-        readable = task.audit and not results and seen.readable
-    results = results or judge(seen, _offers(task, seen, readable), task.obligations)
-    seconds = bench.sampler.seconds - started
-    kept = record if task.keep else None
-    return Outcome(task.chains * task.draws, seconds, results, kept, record.dtype, readable)
+        readable = task.audit and seen.readable
+    results = judge(seen, _offers(task, seen, readable), task.obligations)
+    return outcome._replace(results=results, readable=readable)
 
 
-def _run(bench: Bench, task: Round, starts: Floats, rng: np.random.Generator) -> Record:
+def _run(bench: Bench, task: Round, rng: np.random.Generator) -> Record:
     problem, sampler = bench.problem(task.problem, task.shrink), bench.sampler
+    starts = bench.starts(bench.problem(task.problem, 1), task.chains, rng)
     calls = starts.reshape(2, -1, problem.dimension) if task.batch else starts
-    traced = bench.settings.trace and (task.audit or task.keep)
     traces: list[list[bytes]] = [[] for _ in calls]
+    seeds = rng.integers(2**63, size=len(calls)).tolist()
     draws = [
         sampler.sample(
-            problem, start, task.draws, np.random.default_rng(seed), trace if traced else None
+            problem, start, task.draws, np.random.default_rng(seed), trace if task.trace else None
         )
-        for start, seed, trace in zip(
-            calls, rng.integers(2**63, size=len(calls)), traces, strict=True
-        )
+        for start, seed, trace in zip(calls, seeds, traces, strict=True)
     ]
     return Record(
         task.problem,
         task.shrink,
         sampler.dtypes["sample_batch" if task.batch else "sample"],
         np.concatenate([starts[:, None], np.reshape(draws, (len(starts), task.draws, -1))], axis=1),
-        visits(traces, starts) if traced else None,
+        visits(traces, starts) if task.trace else None,
     )
 
 
@@ -124,63 +146,40 @@ def _offers(task: Round, seen: Observation, readable: bool) -> set[Need]:
         "batch": task.batch,
         "trace": seen.visits is not None,
         "paths": readable,
-        "no paths": not task.audit and not _paths_return(seen.problem),
+        # Where a path can come back through a wall, giving it up is as right as going on.
+        "no paths": not task.audit and seen.problem.wall in (None, "nan-gradient"),
     }
     return {need for need, met in offered.items() if met}
 
 
-def _paths_return(problem: Problem) -> bool:
-    """Whether a path can come back through a wall. Then giving it up is as right as going on."""
-    target = getattr(problem.target, "target", problem.target)
-    return has_wall(problem) and getattr(target, "wall", None) != "nan-gradient"
-
-
+@_forgiving_walls
 def pilot(bench: Bench, task: Round) -> Outcome:
     """Find a step size at which another kind of sampler moves. None of this counts as evidence."""
-    rng, started = bench.rng("pilot", task.problem), bench.sampler.seconds
-    trial = task._replace(batch=False, draws=_PILOT_DRAWS, audit=False, keep=False)
-    size, rates = _PILOT_CHAINS * _PILOT_DRAWS, []
-    ladder = [*_PILOT_SHRINKS, *[_PILOT_SHRINKS[4]] * _PILOT_RETRIES]
-    for shrink in ladder:
-        starts = bench.starts(bench.problem(task.problem, 1), _PILOT_CHAINS, rng)
-        try:
-            record = _run(bench, trial._replace(shrink=shrink), starts, rng)
-        except SamplerRaisedError as error:
-            if not has_wall(bench.problem(task.problem, 1)):
-                raise
-            return Outcome(size * (len(rates) + 1), unsupported=error.cause)
+    rng, rates = bench.rng("pilot", task.problem), []
+    for shrink in _PILOT_LADDER:
+        record = _run(bench, Round(task.problem, False, _PILOT_CHAINS, _PILOT_DRAWS, shrink), rng)
         seen = record.observed(bench, rng)
         with np.errstate(all="ignore"):
             rates.append(1.0 if strays(seen) else seen.moved.mean())
-        if rates[-1] >= 1 / 4 or (len(rates) >= len(_PILOT_SHRINKS) and any(rates)):
-            break
+        if rates[-1] >= 1 / 4 or (len(rates) >= len(set(_PILOT_LADDER)) and any(rates)):
+            shrink = _PILOT_LADDER[int(np.argmax(np.array(rates) >= max(rates) / 2))]
+            return Outcome(dtype=record.dtype, shrink=shrink)
     frozen = Refutation("The chain does not move at any step size tried.", seen.witness(0))
-    return Outcome(
-        size * len(rates),
-        bench.sampler.seconds - started,
-        [Result("progress", "draws", Tally("piloted", 1) if any(rates) else frozen)],
-        dtype=record.dtype,
-        shrink=next(
-            s for s, rate in zip(ladder, rates, strict=False) if rate >= min(max(rates), 1 / 4)
-        ),
-    )
+    return Outcome([Result("progress", "draws", frozen)], record, record.dtype)
 
 
-def replay(bench: Bench, shrink: float) -> Outcome:
+@_forgiving_walls
+def replay(bench: Bench, task: Round) -> Outcome:
     """Two calls from one start, with different generators, must differ."""
-    problem, rng, started = bench.problem(0, shrink), bench.rng("replay"), bench.sampler.seconds
-    start, transitions = bench.starts(problem, 1, rng)[0], 0
-    for draws in (6, 30):
+    problem, rng = bench.problem(task.problem, task.shrink), bench.rng("replay")
+    start = bench.starts(problem, 1, rng)[0]
+    for draws in _REPLAY_DRAWS:  # twice, for seeds can collide and short chains can stand still
         first, second = (bench.sampler.sample(problem, start, draws, each) for each in rng.spawn(2))
-        transitions += 2 * draws
         if not np.array_equal(first, second):
-            break
-    same = np.array_equal(first, second) and len(np.unique(first, axis=0)) > 5
-    fixed = Refutation(
-        "Calls with different generators gave the same chain.", {"from": start.tolist()}
-    )
-    results = [Result("independence", "draws", fixed if same else Passed(transitions))]
-    return Outcome(transitions, bench.sampler.seconds - started, results)
+            return Outcome([Result("independence", "draws", Passed(2 * draws))])
+    witness = {"from": start.tolist(), "same chain": True}
+    fixed = Refutation("Calls with different generators gave the same chain.", witness)
+    return Outcome([Result("independence", "draws", fixed)] * (len(np.unique(first, axis=0)) > 3))
 
 
 def pointwise(bench: Bench, task: tuple[int, Dtype]) -> tuple[Finding, float]:

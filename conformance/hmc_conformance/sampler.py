@@ -27,7 +27,7 @@ class Sampler:
     def __init__(
         self, adapter: Any, settings: Settings, watch: Callable[[str | None], None] = lambda _: None
     ) -> None:
-        self.watch, self.seconds = watch, 0.0
+        self.watch, self.seconds, self.transitions = watch, 0.0, 0
         with self._guard("loading the adapter", None):
             adapter = load_object(adapter) if isinstance(adapter, str) else adapter
             adapter = adapter() if isinstance(adapter, type) else adapter
@@ -56,6 +56,7 @@ class Sampler:
     ) -> Floats:
         """One chain from a start of shape (d,), or a batch from starts of shape (chains, d)."""
         function = "sample" if start.ndim == 1 else "sample_batch"
+        self.transitions += num_draws * (start.size // problem.dimension)
         draws = self._call(function, problem, start.copy(), num_draws, rng, trace=trace)
         shape = (*start.shape[:-1], num_draws, problem.dimension)
         return self._array(draws, shape, function, problem)

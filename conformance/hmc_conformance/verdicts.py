@@ -42,6 +42,14 @@ def applicable(settings: Settings, only: bool = True) -> list[str]:
     ]
 
 
+def needed(settings: Settings, functions: Collection[str]) -> frozenset[str]:
+    """What a run must check: what was asked for, what it is inferred from, and independence."""
+    asked, audited = set(applicable(settings)), _AUDIT.get(settings.claim or "hmc", ())
+    if "transition" in asked or (asked & set(_GEOMETRY) and "integrate" not in functions):
+        asked |= set(audited)
+    return frozenset(asked | {"independence"})
+
+
 def error_report(name: str, settings: Settings, error: BaseException) -> Report:
     failure = _failure(error)
     summary = f"Nothing could be checked: {failure.cause}"

@@ -1,14 +1,50 @@
-from typing import NamedTuple
+"""Say what a failed sampler really does, by fitting what was observed.
+
+A cause is named only if it explains the observations and its rivals do not. Diagnosis never
+changes a verdict, and asks the sampler for nothing.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hmc_conformance.bench import Bench
+from hmc_conformance.diagnosis import acceptance, bookkeeping, draws, integrator, momentum
+from hmc_conformance.observation import Observation
+from hmc_conformance.report import Cause, Finding
+from hmc_conformance.rounds import Record
 
 
-class Case(NamedTuple):
-    causes: list = []
-    figures: dict = {}
+def diagnose(bench: Bench, task: tuple[list[Record], dict[str, Finding]]) -> list[Cause]:
+    records, failures = task
+    rounds = [record.observed(bench, bench.rng("diagnosis")) for record in records]
+    return causes(rounds, failures)
 
 
-def diagnose(bench, task):
-    return Case()
+def causes(rounds: list[Observation], failures: dict[str, Finding]) -> list[Cause]:
+    with np.errstate(all="ignore"):
+        return next(filter(None, map(list, _explanations(rounds, failures))), [])
 
 
-def causes_in_draws(a, b):
-    return []
+def _explanations(
+    rounds: list[Observation], failures: dict[str, Finding]
+) -> Iterator[Iterator[Cause]]:
+    """In order: each of these would mislead the ones after it."""
+    sound = [seen for seen in rounds if np.isfinite(seen.points.potential).all()]
+    traced = [seen for seen in sound if seen.visits is not None]
+    yield draws.shared_randomness(traced, failures)
+    yield draws.slips(sound, failures)
+    yield integrator.causes(traced)
+    yield bookkeeping.causes(traced)
+    readable = [seen for seen in traced if seen.readable]
+    yield _of_readable_paths(readable)
+    yield draws.strays(rounds)
+    yield draws.never_rejects(sound)
+
+
+def _of_readable_paths(rounds: list[Observation]) -> Iterator[Cause]:
+    found = list(momentum.causes(rounds))
+    yield from found
+    # A wrong first kick is read as part of the momentum, and so the energies are misread too.
+    if not any(cause.id in ("half-kick", "stale-gradient") for cause in found):
+        yield from acceptance.causes([seen for seen in rounds if not seen.trees])

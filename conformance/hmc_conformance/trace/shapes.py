@@ -1,6 +1,7 @@
 """What can still be made of a trace that is not the reference's leapfrog."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,19 @@ from hmc_conformance.problem import Problem
 from hmc_conformance.trace.frame import Points, norm
 from hmc_conformance.trace.walk import predict
 from hmc_reference.arithmetic import Floats
+from hmc_reference.leapfrog import steps as leapfrog_steps
 
-_ENOUGH = 64  # transitions of a round that are looked at one by one
+_ENOUGH = 64  # moves of a round that are looked at one by one
+
+
+def beside_oracle(seen: Observation, position: Floats, gradient: Floats) -> dict[str, Floats]:
+    """A whitened path, and the oracle's for the momentum that its first point implies."""
+    problem = seen.problem
+    z = (position[1] - position[0]) / problem.step_size + gradient * problem.step_size / 2
+    path, p = position @ problem.inverse_root, problem.root @ z
+    system = replace(problem.reference.system, num_steps=len(path) - 1)
+    oracle = [path[0], *(q for q, _ in leapfrog_steps(system, path[0], p))]
+    return {"momentum": p, "path": path, "oracle_path": np.array(oracle)}
 
 
 class Counted(NamedTuple):
@@ -23,20 +35,11 @@ class Counted(NamedTuple):
     gap: Floats  # from the leapfrog's prediction, at steps 2 to L
     tolerance: Floats
 
-    def beside_oracle(self, seen: Observation, i: int) -> dict[str, Floats]:
-        """The path, and the oracle's for the momentum that its first point implies."""
-        problem, (position, gradient, *_) = seen.problem, self.points.at(i)
-        z = (position[1] - position[0]) / problem.step_size + gradient[0] * problem.step_size / 2
-        path, p = position @ problem.inverse_root, problem.root @ z
-        oracle = np.array([q for q, _ in problem.reference.path(path[0], p)])
-        return {"momentum": p, "path": path, "oracle_path": oracle}
-
 
 def counted_paths(seen: Observation) -> Counted | None:
     """From the chains that have L points for each draw, and whose moves end at the L-th."""
     (chain, points), (chains, draws), steps = seen.visited, seen.shape, seen.problem.num_steps
     whole = np.bincount(chain, minlength=chains) == draws * steps
-    whole[chain[~np.isfinite(points.potential)]] = False  # paths at a wall may be cut short
     rows = np.flatnonzero(whole[chain]).reshape(-1, steps)
     transition = np.flatnonzero(np.repeat(whole, draws))
     last, ends = points.at(rows[:, -1]), seen.ends.at(transition)
@@ -53,14 +56,26 @@ def counted_paths(seen: Observation) -> Counted | None:
     return Counted(transition, path, norm(position[:, 2:] - expected), tolerance)
 
 
+def last_triples(seen: Observation) -> Iterator[tuple[int, Points, bool]]:
+    """For each move, the three points that lead up to the draw, and whether half a drift follows."""
+    chain, points = seen.visited
+    for transition in np.flatnonzero(seen.moved)[:_ENOUGH]:
+        own = points.at(slice(*np.searchsorted(chain, transition // seen.shape[1] + np.arange(2))))
+        draw, last = seen.ends.position[transition], own.at(slice(2, None))
+        ahead = predict(own.position[1:-1], last.position, last.gradient, seen.problem.step_size)
+        for half_drift, ends in enumerate([last.position, (last.position + ahead) / 2]):
+            for row in np.flatnonzero(norm(ends - draw) <= (1 + half_drift) * last.error)[:1]:
+                yield int(transition), own.at(slice(row, row + 3)), bool(half_drift)
+
+
 class Step(NamedTuple):
-    """A draw that ends a path whose second differences are -(factor × ε²) × matrix × ∇U."""
+    """A draw that ends a path whose second difference is -factor × ε² × matrix × ∇U."""
 
     transition: int
     matrix: str
     factor: float
     precision: float  # of the factor
-    half_drift: bool  # the draw is half a drift beyond the last point
+    half_drift: bool
 
     @property
     def usual_factor(self) -> bool:
@@ -74,10 +89,10 @@ class Step(NamedTuple):
     def description(self) -> str:
         if self.half_drift:
             return "finishes with half a drift"
-        return f"bends by {self.factor:.12g} × ε² × {self.matrix} × ∇U, not by ε² × M⁻¹ × ∇U"
+        return f"bends by {self.factor:.12g} ε² {self.matrix} ∇U, not by ε² M⁻¹ ∇U"
 
 
-def drift_matrices(problem: Problem) -> dict[str, Floats]:
+def _drift_matrices(problem: Problem) -> dict[str, Floats]:
     """What might stand in the place of M⁻¹, as it acts on whitened gradients."""
     mass, inverse = problem.mass, problem.inverse_mass
     matrices = {
@@ -92,30 +107,15 @@ def drift_matrices(problem: Problem) -> dict[str, Floats]:
 
 def last_steps(seen: Observation) -> Iterator[Step]:
     """The exact fits to the last step of each move. They need three dimensions to mean anything."""
-    if seen.problem.dimension < 3:
-        return
-    (chain, points), matrices = seen.visited, drift_matrices(seen.problem)
-    for transition in np.flatnonzero(seen.moved)[:_ENOUGH]:
-        own = points.at(slice(*np.searchsorted(chain, transition // seen.shape[1] + np.arange(2))))
-        draw, position = seen.ends.position[transition], own.position
-        beyond = position + np.diff(position, axis=0, prepend=np.nan) / 2
-        for half_drift, ends in enumerate([position, beyond]):
-            for row in np.flatnonzero(norm(ends - draw) <= (1 + half_drift) * own.error)[:1]:
-                if row >= 2:
-                    triple = own.at(slice(row - 2, row + 1))
-                    for fit in _bends(triple, matrices, seen.problem.step_size):
-                        yield Step(int(transition), *fit, bool(half_drift))
-
-
-def _bends(
-    triple: Points, matrices: dict[str, Floats], step_size: float
-) -> Iterator[tuple[str, float, float]]:
-    bend, tolerance = -np.diff(triple.position, 2, axis=0)[0] / step_size**2, triple.error.sum()
-    tolerance /= step_size**2
-    for name, matrix in matrices.items():
-        force = matrix @ triple.gradient[1]
-        factor = bend @ force / (force @ force)
-        # Two coincidences of 1 in 10,000 or more would be needed for a chance fit.
-        if norm(bend - factor * force) <= tolerance < 1e-4 * norm(bend):
-            yield name, float(factor), float(2 * tolerance / norm(force))
-            return
+    triples = list(last_triples(seen)) if seen.problem.dimension >= 3 else []
+    matrices = _drift_matrices(seen.problem) if triples else {}
+    for transition, (position, gradient, _, error), half_drift in triples:
+        bend, tolerance = -np.diff(position, 2, axis=0)[0], error.sum()
+        for name, matrix in matrices.items():
+            force = matrix @ gradient[1] * seen.problem.step_size**2
+            factor, precision = bend @ force / (force @ force), 2 * tolerance / norm(force)
+            # A chance fit would have to be this close in each of the other d - 1 directions.
+            luck = (tolerance / norm(bend)) ** min(len(bend) - 1, 6)
+            if norm(bend - factor * force) <= tolerance and luck < 1e-13:
+                yield Step(transition, name, float(factor), float(precision), half_drift)
+                break

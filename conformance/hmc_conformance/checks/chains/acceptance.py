@@ -77,7 +77,7 @@ def acceptance(seen: Observation) -> Events:
         """Rivals whose log odds are moved up or down by each column of the context."""
         weight = np.exp(np.clip(np.nan_to_num(context), -3, 3))
         lifted = alpha[:, None] * np.hstack([weight, 1 / weight])
-        return payoffs(lifted / (lifted + 1 - alpha[:, None]))
+        return payoffs(lifted / (lifted + (1 - alpha[:, None])))
 
     z, surprise = seen.paths.walk.start_momentum, np.where(judged, seen.moved - alpha, 0)
     climb = seen.paths.walk.points.potential[end] - seen.starts.potential

@@ -8,30 +8,35 @@ import numpy as np
 
 from hmc_conformance.checks.registry import Events, Passed, Refutation, Tally, chainwise
 from hmc_conformance.observation import Observation
-from hmc_conformance.trace.shapes import counted_paths, last_steps
+from hmc_conformance.trace.frame import UNIT_ROUNDOFF
+from hmc_conformance.trace.shapes import beside_oracle, counted_paths, last_steps
 
 _MANY_STEPS = 64
+_MANY_REJECTIONS = 8
 
 
 @chainwise("leapfrog", needs="trace")
 def leapfrog(seen: Observation) -> Events:
-    steps = seen.problem.num_steps
-    if seen.paths is not None and seen.readable and (steps > 1 or seen.trees):
+    if seen.paths is not None and seen.readable:
         yield Passed(int((seen.paths.length > 1).sum()))
-    # In one dimension a chance fit is too likely, in float32 at least.
-    if seen.problem.dimension == 1:
-        return
-    if seen.paths is not None and not seen.trees:
-        landing = seen.paths.landing
+    if seen.problem.dimension < 3 and seen.roundoff > UNIT_ROUNDOFF["float64"]:
+        return  # two points could fit by chance
+    if not seen.trees:
+        yield from _another_length(seen)
+        yield from _another_path(seen)
+    if not seen.readable:
+        yield from _another_step(seen)
+
+
+def _another_length(seen: Observation) -> Events:
+    """A draw lies on a true leapfrog path, but not L steps along it."""
+    if seen.paths is not None:
+        landing, steps = seen.paths.landing, seen.problem.num_steps
         elsewhere = seen.moved & (landing != steps) & (seen.paths.length > 1)
         if elsewhere.any():
             i = elsewhere.argmax()
             summary = f"A draw is step {landing[i]} of its leapfrog path, not step {steps}."
             yield Refutation(summary, seen.witness(i), landing[i], steps, "steps")
-    if not seen.readable:
-        yield from _another_step(seen)
-    if not seen.trees:
-        yield from _another_path(seen)
 
 
 def _another_step(seen: Observation) -> Events:
@@ -46,25 +51,30 @@ def _another_step(seen: Observation) -> Events:
 def _another_path(seen: Observation) -> Events:
     """There are exactly L new points for each draw, the last is the draw, and they do not fit.
 
-    That count is taken for the path once it has followed L across problems, or across rejections.
+    They are taken for the path once their number has followed L from one problem to another, or
+    has held through rejections, and only if the sampler has never been seen to probe.
     """
+    steps, points = seen.problem.num_steps, len(seen.visited[0])
     counted = None if seen.readable else counted_paths(seen)
-    if not seen.readable and counted is None:
+    probed = points > steps * len(seen.moved) or bool(
+        seen.paths and seen.paths.length.sum() < points and seen.readable
+    )
+    yield Tally("probed", probed, shared=True)
+    if probed or seen.shared.get("probed") or not (counted or seen.readable):
         return
-    lengths = np.arange(_MANY_STEPS + 1) == min(seen.problem.num_steps, _MANY_STEPS)
-    rejections = (~seen.moved if counted is None else ~seen.moved[counted.transition]).sum()
-    yield Tally("counted lengths", lengths.astype(int), shared=True)
+    lengths = 1 * (np.arange(_MANY_STEPS + 1) == min(steps, _MANY_STEPS))
+    rejections = (~seen.moved[counted.transition] if counted else ~seen.moved).sum()
+    yield Tally("counted lengths", lengths, shared=True)
     yield Tally("counted rejections", rejections)
-    tracks_steps = np.count_nonzero(lengths + seen.shared.get("counted lengths", 0)) > 1
-    if counted is None or not (tracks_steps or seen.past.get("counted rejections", 0) >= 8):
-        return
-    departs = (counted.gap > counted.tolerance) & seen.moved[counted.transition, None]
-    if departs.any():
-        i, step = np.argwhere(departs)[0]
-        yield Refutation(
-            f"The path leaves the leapfrog's at step {step + 2}.",
-            seen.witness(counted.transition[i], **counted.beside_oracle(seen, i)),
-            counted.gap[i, step],
-            counted.tolerance[i, step],
-            "distance, in the metric of M",
-        )
+    follows = np.count_nonzero(lengths + seen.shared.get("counted lengths", 0)) > 1
+    if counted and (follows or seen.past.get("counted rejections", 0) >= _MANY_REJECTIONS):
+        departs = (counted.gap > counted.tolerance) & seen.moved[counted.transition, None]
+        for i, step in np.argwhere(departs)[:1]:
+            path = beside_oracle(seen, counted.points.position[i], counted.points.gradient[i, 0])
+            yield Refutation(
+                f"The path leaves the leapfrog's at step {step + 2}.",
+                seen.witness(counted.transition[i], **path),
+                counted.gap[i, step],
+                counted.tolerance[i, step],
+                "distance, in the metric of M",
+            )

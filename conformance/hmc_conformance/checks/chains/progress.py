@@ -22,7 +22,8 @@ def progress(seen: Observation) -> Events:
     if few and chains >= _CHAINS_THAT_MOVED and 0 in by_coordinate:
         stuck = by_coordinate.index(0)
         yield Refutation(f"Coordinate {stuck} never moves.", {"coordinate": stuck})
-    if not chains and not seen.past.get("piloted"):
+    # A sampler may give up every path that meets a wall, and on one problem they all do.
+    if not chains and not seen.past.get("piloted") and not seen.problem.wall:
         yield from _frozen(seen)
     yield Passed(int(seen.moved.sum()))
 

@@ -67,7 +67,7 @@ def _features(seen: Observation, q: Floats, moves: Floats, stayed: Floats) -> di
     jump = seen.frame.position(moves - q)
     climb = problem.potential(moves) - seen.starts.potential
     if isinstance(problem.target, Gaussian):
-        z, excess = _implied(problem, gradient, jump, climb)
+        z, excess = implied(problem, gradient, jump, climb)
     else:
         z = _standard(jump.T, stayed.T).T
         excess = _standard(climb.T, stayed.T).T
@@ -113,7 +113,7 @@ def _standard(values: Floats, stayed: Floats) -> Floats:
     )
 
 
-def _implied(
+def implied(
     problem: Problem, gradient: Floats, jump: Floats, climb: Floats
 ) -> tuple[Floats, Floats]:
     """On a Gaussian the leapfrog is linear, so a move gives away its whitened momentum and ΔH."""

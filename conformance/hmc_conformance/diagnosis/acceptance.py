@@ -1,0 +1,227 @@
+"""Fit the rule behind the decisions, by likelihood, and keep it only if it leaves no pattern."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from hmc_conformance.checks.chains.acceptance import decisions
+from hmc_conformance.diagnosis.grouping import by_problem
+from hmc_conformance.observation import Observation
+from hmc_conformance.report import Cause
+from hmc_conformance.trace.frame import norm
+from hmc_reference.arithmetic import FLOAT64, Floats
+from hmc_reference.kernel import accept_probability
+
+_FLOOR = 1e-5  # the chance allowed for a decision that a rule forbids
+_SURE, _MARGIN, _PARAMETER = 15, 6, 4  # in natural logarithms of a likelihood ratio
+
+
+class Moves(NamedTuple):
+    """One entry for each decision. The names are changes from the start to the proposal."""
+
+    accepted: Floats
+    potential: Floats
+    kinetic: Floats
+    kinetic_by_mass: Floats  # pᵀMp/2
+    kinetic_unweighted: Floats  # pᵀp/2
+    kinetic_at_position: Floats
+    kick_work: Floats  # the terms by which a last half-kick changes K
+    kick_square: Floats
+    old_kinetic: Floats  # what the last transition left behind, less what this one starts with
+    old_potential: Floats
+    first_normal: Floats
+
+    @property
+    def energy(self) -> Floats:
+        return self.potential + self.kinetic
+
+
+def _metropolis(energy_error: Floats) -> Floats:
+    return np.asarray(accept_probability(energy_error, FLOAT64))
+
+
+class Rule(NamedTuple):
+    cause: str
+    text: str  # formatted with the fitted parameters
+    chance: Callable[..., Floats]
+    start: tuple[float, ...] = ()
+
+
+_USUAL = Rule("", "", lambda m: _metropolis(m.energy))
+_RULES = [
+    Rule("no-accept-step", "Every proposal is accepted.", lambda m: np.ones(len(m.energy))),
+    Rule("frozen", "Every proposal is rejected.", lambda m: np.zeros(len(m.energy))),
+    Rule(
+        "barker",
+        "It accepts by Barker's rule, 1/(1 + exp(ΔH)).",
+        lambda m: special.expit(-m.energy),
+    ),
+    Rule(
+        "tilted-accept",
+        "The comparison with the uniform draw is reversed.",
+        lambda m: 1 - _metropolis(m.energy),
+    ),
+    Rule(
+        "tilted-accept",
+        "It accepts by exp(+ΔH): the sign of the ratio is reversed.",
+        lambda m: _metropolis(-m.energy),
+    ),
+    Rule(
+        "tilted-accept",
+        "It adds about {:.2g} to the log acceptance ratio.",
+        lambda m, c: _metropolis(m.energy - c),
+        (0,),
+    ),
+    Rule(
+        "tilted-accept",
+        "It multiplies the log acceptance ratio by about {:.2g}.",
+        lambda m, b: _metropolis(b * m.energy),
+        (1,),
+    ),
+    Rule(
+        "wrong-energy",
+        "The accept step's energy is about U + {:.2g} K.",
+        lambda m, b: _metropolis(m.potential + b * m.kinetic),
+        (1,),
+    ),
+    Rule(
+        "wrong-energy",
+        "The accept step's energy is about {:.2g} U + K.",
+        lambda m, b: _metropolis(b * m.potential + m.kinetic),
+        (1,),
+    ),
+    Rule(
+        "wrong-energy",
+        "The accept step's K is pᵀMp/2, with M for M⁻¹.",
+        lambda m: _metropolis(m.potential + m.kinetic_by_mass),
+    ),
+    Rule(
+        "wrong-energy",
+        "The accept step's K is pᵀp/2, without the mass.",
+        lambda m: _metropolis(m.potential + m.kinetic_unweighted),
+    ),
+    Rule(
+        "wrong-energy",
+        "The accept step evaluates K at the position.",
+        lambda m: _metropolis(m.potential + m.kinetic_at_position),
+    ),
+    Rule(
+        "stale-energy",
+        "The start's energy dates from before the momentum draw.",
+        lambda m: _metropolis(m.energy - m.old_kinetic),
+    ),
+    Rule(
+        "stale-energy",
+        "After a rejection, the start keeps the rejected point's potential.",
+        lambda m: _metropolis(m.energy - m.old_potential),
+    ),
+    Rule(
+        "half-kick",
+        "The last half-kick is missing.",
+        lambda m: _metropolis(m.energy + m.kick_work + m.kick_square),
+    ),
+    Rule(
+        "half-kick",
+        "The last half-kick is about {:.2g} times its size.",
+        lambda m, b: _metropolis(m.energy + (1 - b) * m.kick_work + (1 - b) ** 2 * m.kick_square),
+        (1,),
+    ),
+]
+
+
+def causes(rounds: list[Observation]) -> Iterator[Cause]:
+    """One rule for all the problems; failing that, for the problems where the usual one is wrong."""
+    tables = {
+        group[0].problem.name: _joined(list(map(_moves, group))) for group in by_problem(rounds)
+    }
+    if tables and (cause := _best(_joined(list(tables.values())))):
+        yield cause
+        return
+    odd = {name: m for name, m in tables.items() if _leaves_pattern(m, _USUAL.chance(m))}
+    if 0 < len(odd) < len(tables) and (cause := _best(_joined(list(odd.values())))):
+        yield Cause(id=cause.id, text=f"On {'; '.join(odd)}: {cause.text}")
+
+
+def _joined(tables: list[Moves]) -> Moves:
+    return Moves(*map(np.concatenate, zip(*tables, strict=True)))
+
+
+def _moves(seen: Observation) -> Moves:
+    assert seen.paths is not None
+    problem, walk, (judged, end, *_) = seen.problem, seen.paths.walk, decisions(seen)
+    z, last, proposal = walk.start_momentum, walk.momentum[end], walk.points.at(end)
+
+    def change(matrix: Floats, before: Floats = z, after: Floats = last) -> Floats:
+        return (norm(after @ matrix) ** 2 - norm(before @ matrix) ** 2) / 2
+
+    inverse, stayed = problem.inverse_root, ~seen.moved
+    half_kick, climb = (
+        proposal.gradient * problem.step_size / 2,
+        proposal.potential - seen.starts.potential,
+    )
+    # The K that a state carries is that of the move which led to it.
+    index = np.arange(len(z))
+    arrival = np.maximum.accumulate(np.where(seen.previous(seen.moved), index, 0))
+    known = arrival > index - index % seen.shape[1]
+    carried = (norm(last[arrival - 1]) ** 2 - norm(z) ** 2) / 2
+    columns = Moves(
+        1.0 * seen.moved,
+        climb,
+        change(np.eye(len(inverse))),
+        change(problem.root.T @ problem.root),
+        change(problem.root.T),
+        change(inverse @ inverse.T, seen.starts.position, proposal.position),
+        (last * half_kick).sum(axis=1),
+        norm(half_kick) ** 2 / 2,
+        np.where(known, carried, np.nan),
+        seen.previous(np.where(stayed, climb, 0)),
+        z[:, 0],
+    )
+    usable = judged & np.isfinite(columns.old_potential)
+    return Moves(*(column[usable] for column in columns))
+
+
+def _likelihoods(moves: Moves, chance: Floats) -> Floats:
+    return np.log(np.maximum(np.where(moves.accepted, chance, 1 - chance), _FLOOR))
+
+
+def _fitted(rule: Rule, moves: Moves) -> tuple[float, Floats, Cause]:
+    """By a grid that narrows around its best point, since a forbidden decision leaves no slope."""
+    best: tuple[float, ...] = rule.start
+    for width in (3, 0.4, 0.05, 0.006) if best else ():
+        grid = itertools.product(*(centre + width * np.linspace(-1, 1, 13) for centre in best))
+        best = max(grid, key=lambda point: _likelihoods(moves, rule.chance(moves, *point)).sum())
+    chance = rule.chance(moves, *best)
+    if "before the momentum draw" in rule.text:  # unknown until the chain's first move
+        chance = np.where(np.isnan(moves.old_kinetic), 1 / 2, chance)
+    score = _likelihoods(moves, chance).sum() - _PARAMETER * len(best)
+    return (
+        score,
+        chance,
+        Cause(id=rule.cause, text=rule.text.format(*(round(b, 2) + 0 for b in best))),
+    )
+
+
+def _best(moves: Moves) -> Cause | None:
+    usual = _fitted(_USUAL, moves)[0]
+    ranked = sorted((_fitted(rule, moves) for rule in _RULES), key=lambda fit: -fit[0])
+    score, chance, cause = ranked[0]
+    runner_up = next(fit[0] for fit in ranked if fit[2].id != cause.id)
+    sure = score > max(usual + _SURE, runner_up + _MARGIN) and len(chance) >= 30
+    if "before the momentum draw" in cause.text:
+        known = ~np.isnan(moves.old_kinetic)
+        moves, chance = Moves(*(column[known] for column in moves)), chance[known]
+    return cause if sure and not _leaves_pattern(moves, chance) else None
+
+
+def _leaves_pattern(moves: Moves, chance: Floats) -> bool:
+    """Whether the decisions break the rule, or still follow anything that was measured."""
+    if (_likelihoods(moves, chance) <= np.log(_FLOOR)).sum() > len(chance) / 2000:
+        return True
+    measured = np.nan_to_num(np.tanh([*moves[1:], moves.energy, 4 * chance - 2]))
+    features = np.vstack([np.ones(len(chance)), measured, measured**2 - 1 / 2])
+    scores = features @ (moves.accepted - chance)
+    return bool((np.abs(scores) > 5 * np.sqrt(features**2 @ (chance * (1 - chance)) + 1)).any())

@@ -1,0 +1,118 @@
+"""Causes in the path itself. These fits are exact: they hold to rounding error or not at all."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from hmc_conformance.diagnosis.grouping import by_problem
+from hmc_conformance.observation import Observation
+from hmc_conformance.report import Cause
+from hmc_conformance.trace.frame import UNIT_ROUNDOFF, Points, norm
+from hmc_conformance.trace.shapes import Step, last_steps, last_triples
+
+
+def causes(rounds: list[Observation]) -> Iterator[Cause]:
+    odd = [seen for seen in rounds if not seen.readable and not seen.problem.wall]
+    yield from _lengths([seen for seen in rounds if not seen.trees and not seen.problem.wall])
+    for group in by_problem(odd):
+        if group[0].problem.num_steps < 3 and not group[0].trees:
+            continue
+        fits = [step for seen in group[:12] for step in last_steps(seen)]
+        triples = [
+            triple for seen in group[:12] for _, triple, drift in last_triples(seen) if not drift
+        ]
+        if 2 * len(fits) > len(triples):
+            found = list(_named(fits, group[0]))
+        else:
+            found = list(_regressed(triples, group[0]))[:1] if triples else []
+        if found:
+            yield from found
+            return
+
+
+def _lengths(rounds: list[Observation]) -> Iterator[Cause]:
+    for group in by_problem([seen for seen in rounds if seen.paths]):
+        asked, counts = group[0].problem.num_steps, Counter[int]()
+        for seen in group:
+            assert seen.paths is not None
+            counts.update(seen.paths.landing[seen.moved & (seen.paths.length > 1)].tolist())
+        if len(counts) > 1:
+            text = f"The number of steps varies: from {min(counts)} to {max(counts)}, where L = {asked}."
+            yield Cause(id="jitter", text=text)
+            return
+        if counts.keys() - {asked}:
+            yield Cause(id="num-steps", text=f"It takes {min(counts)} steps where L = {asked}.")
+            return
+
+
+def _named(fits: list[Step], seen: Observation) -> Iterator[Cause]:
+    matrix, half_drift = Counter((f.matrix, f.half_drift) for f in fits).most_common(1)[0][0]
+    fits = [fit for fit in fits if (fit.matrix, fit.half_drift) == (matrix, half_drift)]
+    factors, slack = np.array([(fit.factor, fit.precision) for fit in fits]).T
+    best, step_size = fits[slack.argmin()], seen.problem.step_size
+    sizes = np.sqrt(np.abs(factors)) * step_size
+    if half_drift:
+        text = "The integrator is drift-kick-drift, and the reference is kick-drift-kick."
+        yield Cause(id="drift-kick-drift", text=text)
+    if matrix == "M":
+        text = "The drift uses M, not M⁻¹. Was the mass passed where its inverse is wanted?"
+        yield Cause(id="mass-inverted", text=text)
+    elif matrix != "M⁻¹":
+        yield Cause(id="drift-mass", text=f"The drift uses {matrix} in the place of M⁻¹.")
+    if (factors - slack).max() > (factors + slack).min():
+        text = f"The step size varies: from {sizes.min():.4g} to {sizes.max():.4g}, where ε = {step_size}."
+        yield Cause(id="jitter", text=text)
+    elif best.factor < 0:
+        text = "The force has the wrong sign. Was the potential passed as a log density?"
+        yield Cause(id="log-density", text=text)
+    elif best.usual_factor:
+        return
+    elif abs(best.factor - 1) < 4 * UNIT_ROUNDOFF["float32"] and _rounded(best, step_size):
+        yield Cause(id="float32", text="The step size is rounded to float32.")
+    else:
+        text = (
+            f"The path is a leapfrog's with step size {sizes[slack.argmin()]:.12g}, where ε = {step_size}; "
+            f"or else the drifts, or the kicks between them, are {best.factor:.12g} times their size."
+        )
+        yield Cause(id="step-size", text=text)
+
+
+def _rounded(fit: Step, step_size: float) -> bool:
+    ratio = float(np.float32(step_size)) / step_size
+    return any(abs(fit.factor - ratio**power) <= fit.precision for power in (1, 2))
+
+
+def _regressed(triples: list[Points], seen: Observation) -> Iterator[Cause]:
+    """Least squares over all the steps together, for what no single step can identify."""
+    problem = seen.problem
+    position, gradient, _, error = map(np.array, zip(*triples, strict=True))
+    bend, tolerance = np.diff(position, 2, axis=1)[:, 0], error.sum(axis=1)
+    force, velocity = -gradient[:, 1] * problem.step_size**2, position[:, 1] - position[:, 0]
+    if len(triples) < 2 or problem.dimension < 3:
+        return
+    if (norm(bend - force) <= tolerance).mean() > 0.5:
+        return
+    coarse = tolerance * UNIT_ROUNDOFF["float32"] / seen.roundoff
+    both = np.stack([force, velocity], axis=-1)
+    fitted = np.linalg.lstsq(both.reshape(-1, 2), bend.ravel())[0]
+    if (norm(bend - both @ fitted) <= tolerance).all() and abs(fitted[1]) > tolerance.min() / 10:
+        text = f"Each step multiplies the momentum by {1 + fitted[1]:.12g}, so volume is not kept."
+        yield Cause(id="damping", text=text)
+    if len(triples) >= 2 * problem.dimension:
+        matrix = np.linalg.lstsq(force, bend)[0]
+        if (norm(bend - force @ matrix) <= 4 * tolerance).all():
+            used = problem.inverse_root.T @ matrix.T @ problem.inverse_root
+            if np.allclose(used, problem.inverse_mass, 0, 2e-7 * np.abs(used).max()):
+                yield Cause(id="float32", text="The mass matrix is rounded to float32.")
+            text = f"The drift uses another matrix than M⁻¹. Its first row is {_row(used)}, not {_row(problem.inverse_mass)}."
+            yield Cause(id="drift-mass", text=text)
+    relative = norm(bend - force) / coarse
+    if len(triples) >= 8 and 1e-4 < np.median(relative) and relative.max() <= 1:
+        text = "The path has rounding errors of float32's size. If that is meant, pass --dtype float32."
+        yield Cause(id="float32", text=text)
+
+
+def _row(matrix: np.ndarray) -> str:
+    entries = [f"{entry:.4g}" for entry in matrix[0, :4].round(9) + 0]
+    return f"({', '.join(entries)}{', ...' * (len(matrix) > 4)})"
