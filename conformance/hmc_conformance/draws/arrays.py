@@ -80,6 +80,7 @@ def from_groups(groups: Any) -> Table:
         parts.append(part.reshape(*part.shape[:2], -1))
         names += [f"{name}{list(index) or ''}" for index in np.ndindex(part.shape[2:])]
     table = _stacked(np.concatenate(parts, axis=2), _numbers(data["draw"]), names)
+    table.in_order = len(variables) == 1  # ArviZ may sort them by name
     if "tree_depth" in getattr(groups, "sample_stats", ()):
         table.obstacles.append("its sample_stats show NUTS, whose paths vary in length")
     return table

@@ -45,6 +45,8 @@ def find_columns(table: Table, dimension: int, wanted: Sequence[str] | None) -> 
         _refuse_bad_cells(table, j, hint=len(chosen) > dimension)
     if len(chosen) != dimension:
         raise _miscount(table, chosen, dimension)
+    if wanted is None and not table.in_order:
+        raise InputError("it has several variables: give their order with --columns")
     if len(set(chosen)) < dimension:
         raise InputError("--columns names a column twice")
     return Columns(chosen, chain, counter)

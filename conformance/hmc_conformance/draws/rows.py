@@ -27,7 +27,7 @@ def find_chains(table: Table, columns: Columns) -> Rows:
     if (counter := columns.counter) is not None:
         counts = table.values[order, counter]
         steps = np.diff(counts)
-        restarts = (steps < 0) & (counts[1:] <= counts[:1] + 1)
+        restarts = (steps < 0) & (counts[1:] <= counts.min() + 1)
         if len(back := np.flatnonzero((steps <= 0) & ~restarts & ~cuts)):
             raise InputError(
                 f"{table.place(order[back[0] + 1])}, {table.title(counter)}: "

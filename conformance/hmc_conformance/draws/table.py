@@ -21,6 +21,7 @@ class Table:
     lines: NDArray[np.int64] | None = None  # where each row is, in a text file
     comments: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)  # why the twin test does not apply
+    in_order: bool = True  # whether the order of the columns is the user's
 
     def place(self, row: int) -> str:
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 import time
-import weakref
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 
@@ -36,7 +35,7 @@ class Child:
             stderr=DEVNULL,
             process_group=0,
         )
-        self._kill = weakref.finalize(self, _kill_group, guard)  # runs once, at exit at the latest
+        self._guard, self._killing = guard, threading.Lock()
         try:
             self._process = subprocess.Popen(
                 words, stdin=PIPE, stdout=PIPE, stderr=PIPE, process_group=guard.pid
@@ -119,8 +118,10 @@ class Child:
         self._kill()  # also after its own exit, since its children may hold the pipes open
         self._process.kill()
 
-
-def _kill_group(guard: "subprocess.Popen[bytes]") -> None:
-    with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a dead group
-        os.killpg(guard.pid, signal.SIGKILL)
-    guard.communicate()
+    def _kill(self) -> None:
+        """Only while the guard is unreaped is its number sure to be this group's."""
+        with self._killing:
+            if self._guard.returncode is None:
+                with suppress(ProcessLookupError, PermissionError):  # macOS: for a dead group
+                    os.killpg(self._guard.pid, signal.SIGKILL)
+                self._guard.communicate()

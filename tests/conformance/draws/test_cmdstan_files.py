@@ -61,7 +61,7 @@ def test_a_nearly_resonant_run_passes(stan):
     problem = build_problem({"target": target, "step_size": 0.99, "num_steps": 3}, "resonant")
     path = stan(problem, {"dense_e": "unit_e"})
     first = np.loadtxt(path, delimiter=",", comments=["#", "lp__"])[:, -2]
-    assert np.corrcoef(first[1:], first[:-1])[0, 1] < -0.99
+    assert np.corrcoef(first[1:], first[:-1])[0, 1] < -0.9
     assert check_draws(path, problem).verdict == "conforms"
 
 

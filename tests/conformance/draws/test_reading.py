@@ -133,11 +133,12 @@ def test_arviz(x, path):
     data = arviz.from_dict(posterior={"z": chains[..., 0], "a": chains[..., 1:]})
     data.to_netcdf(path)
     for source in (path, data, data.posterior):
-        assert_reads_as(source, chains)
-    assert_reads_as(path, chains[..., 1:], columns=["a"])
+        assert_reads_as(source, chains, columns=["z", "a"])
     assert_reads_as(data.posterior["a"], chains[..., 1:])
-    problem = standard_normal(3)
-    assert "thinned" in read_draws(data.sel(draw=slice(0, None, 2)), problem).obstacles[0]
+    problem, thinned = standard_normal(3), data.sel(draw=slice(0, None, 2))
+    with pytest.raises(InputError, match="several variables"):
+        read_draws(path, problem)
+    assert "thinned" in read_draws(thinned, problem, ["z", "a"]).obstacles[0]
     data.add_groups(sample_stats={"tree_depth": np.ones((2, 150))})
     assert "NUTS" in read_draws(data, problem).obstacles[0]
     path.write_bytes(path.read_bytes()[:500])
