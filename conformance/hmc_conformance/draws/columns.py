@@ -74,7 +74,7 @@ def _by_number(names: list[str], columns: list[int]) -> list[int]:
 
 
 def _is_whole(values: Floats) -> bool:
-    return bool(np.all(values[:10] % 1 == 0) and np.all(values % 1 == 0))
+    return bool(np.isfinite(values).all() and np.all(values == np.floor(values)))
 
 
 def _counts(table: Table, column: int, name: str) -> bool:

@@ -11,6 +11,8 @@ from hmc_conformance.errors import InputError
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,]*|[.,]\d+)([edED][-+−]?\d+)?|(?i:nan|inf))")
 _INTEGER = re.compile(r"[-+−]?\d+")
 _SPACED = re.compile(r'[\d"] +[-+−.\d"]')
+# A spreadsheet quotes a comment that has a comma, and writes a failed cell as #N/A or #NUM!.
+_COMMENT = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?])')
 
 
 class Layout(NamedTuple):
@@ -28,20 +30,16 @@ def is_number(cell: str) -> bool:
 
 
 def is_comment(line: str) -> bool:
-    return line.startswith(("#", '"#'))  # a spreadsheet quotes a comment that has a comma
+    return _COMMENT.match(line) is not None
 
 
 def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     """The cells of each line, without empty ones at the end. A comment has none."""
+    dialect = csv.reader([], delimiter=delimiter, skipinitialspace=True).dialect
     for line in lines:
-        line = " ".join(line.split()) if delimiter == " " else line
-        if is_comment(line.lstrip()):
-            cells = []
-        elif '"' in line:  # line by line, so that a stray quote cannot swallow what follows
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        else:
-            cells = line.split(delimiter)
-        cells = list(map(str.strip, cells))
+        line = "" if is_comment(line) else " ".join(line.split()) if delimiter == " " else line
+        # Line by line, so that a stray quote cannot swallow what follows.
+        cells = list(map(str.strip, next(csv.reader([line], dialect))))
         while cells and not cells[-1]:
             cells.pop()
         yield cells
@@ -52,16 +50,14 @@ def find_layout(lines: list[str], dimension: int) -> Layout:
     rows = list(split(lines, delimiter))
     widths = Counter(len(row) for row in rows if any(map(is_number, row)))
     if not widths:
-        raise InputError(f"there are no rows of numbers in its first {len(lines)} lines")
+        raise InputError("it does not start with rows of numbers" if lines else "it is empty")
     width = max(widths, key=lambda width: (widths[width], width))
     first = next((i for i, row in enumerate(rows) if _is_data(row, width)), len(rows))
     data = [row for row in rows[first:] if len(row) == width]
     columns = list(zip(*data, strict=True))
     labels = {j for j, cells in enumerate(columns) if not any(map(is_number, cells))}
     numbers = "".join(cell for row in data for cell in row if is_number(cell))
-    header = _header(lines[:first], delimiter, width)
-    # R leaves out the name of the column of row names.
-    names = [""] * (width - len(header)) + header if header else None
+    header, names = _header(lines[:first], delimiter, width)
     decimal_comma = numbers.count(",") > numbers.count(".")
     return Layout(delimiter, first, width, header, names, labels, decimal_comma)
 
@@ -79,7 +75,7 @@ def _delimiter(lines: list[str], dimension: int) -> str:
             return "\t" if not _SPACED.search(bare) else " "
         return "," if "," in bare and not _SPACED.search(bare) else " "
 
-    filled = (line for line in lines if re.search(r"\d", line) and not is_comment(line.lstrip()))
+    filled = (line for line in lines if re.search(r"\d", line) and not is_comment(line))
     votes = Counter(map(vote, filled))
     return max(votes, key=votes.__getitem__, default=",")
 
@@ -98,12 +94,18 @@ def _is_data(row: list[str], width: int) -> bool:
     return len(numbers) == width and not numbered
 
 
-def _header(lines: list[str], delimiter: str, width: int) -> list[str] | None:
-    """The last line above the data that fits. NumPy writes its header as a comment."""
-    last_comment = [line.lstrip("# ") for line in lines[-1:]]
-    fitting = (
-        [row for row in split(lines, delimiter) if row and len(row) in (width, width - 1)]
-        or [row for row in split(last_comment, delimiter) if len(row) == width]
-        or [row for row in split(last_comment, ",") if len(row) == width]
-    )
-    return fitting[-1] if fitting else None
+def _header(
+    lines: list[str], delimiter: str, width: int
+) -> tuple[list[str], list[str]] | tuple[None, None]:
+    """The last line above the data that fits, and the name that it gives each column."""
+    for line, row in reversed(list(zip(lines, split(lines, delimiter), strict=True))):
+        named = list(filter(None, row))
+        if row and len(row) in (width, width - 1) and len(set(named)) == len(named):  # not units
+            missing = [""] * (width - len(row))
+            last_is_empty = delimiter != " " and line.rstrip('"\n').endswith(delimiter)
+            return row, row + missing if last_is_empty else missing + row  # R omits the first
+    comment = [line.lstrip("# ") for line in lines[-1:]]  # as NumPy writes a header
+    for row in (*split(comment, delimiter), *split(comment, ",")):
+        if len(row) == width:
+            return row, row
+    return None, None

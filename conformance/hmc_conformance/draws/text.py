@@ -50,7 +50,7 @@ def _lines(file: TextIO, comments: list[str]) -> Iterator[str]:
             raise InputError(
                 f"line {number} has over {MAX_LINE} characters, where a row should be one draw"
             )
-        if is_comment(line.lstrip()):
+        if is_comment(line):
             comments.append(line.lstrip('"# \t').rstrip('",; \t\n'))
         yield line
 

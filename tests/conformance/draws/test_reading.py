@@ -156,8 +156,11 @@ def test_columns_by_name_variable_or_number(x, path):
         read_draws(path, standard_normal(3), ["r"])
 
 
-def test_elements_go_by_their_numbers(x):
-    assert_reads_as(pd.DataFrame(x[:, [0, 2, 1]], columns=["q[1]", "q[10]", "q[2]"]), [x])
+def test_elements_go_by_their_numbers(x, path):
+    table = pd.DataFrame(x[:, [0, 2, 1]], columns=["q[1]", "q[10]", "q[2]"])
+    assert_reads_as(table, [x])
+    table.assign(**{"": range(300)}).to_csv(path, index=False)
+    assert_reads_as(path, [x])
 
 
 def test_a_counter_shows_thinning_and_gaps(x, problem):
@@ -197,7 +200,9 @@ def with_cell(cell):
         (lambda x, path: frame(x).sort_values("a").to_csv(path), "order in which they were drawn"),
         (lambda x, path: frame(x)[::-1].to_csv(path), "order in which they were drawn"),
         (lambda x, path: frame(x).to_csv(path, encoding="utf-16"), "not UTF-8"),
-        (lambda x, path: path.write_text(""), "no rows of numbers"),
+        (lambda x, path: path.write_text(""), "it is empty"),
+        (lambda x, path: path.write_text("a,b,c\n"), "rows of numbers"),
+        (edited(lambda text: text + "#NUM!,1,2", index=False), "line 302, column 1"),
         (lambda x, path: path.write_text("1" * 2**23), "line 1 has over"),
         (lambda x, path: None, "No such file"),
         (lambda x, path: path.mkdir(), "directory"),
