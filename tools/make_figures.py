@@ -77,7 +77,9 @@ def draw(folder):
     Path(folder).mkdir(exist_ok=True)
     for make in (phase_portraits, sheared_blob, energy_error):
         name = make.__name__.replace("_", "-")
-        make().savefig(Path(folder, f"{name}.png"), dpi=100, metadata={"Software": None})
+        make().savefig(
+            Path(folder, f"{name}.png"), bbox_inches="tight", metadata={"Software": None}
+        )
 
 
 if __name__ == "__main__":

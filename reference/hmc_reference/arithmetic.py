@@ -55,6 +55,10 @@ def exact_array(values: Any) -> NDArray[Any]:
     return np.asarray(FRACTIONS.array(values), dtype=object)
 
 
+def unchanged(x: Any) -> Any:
+    return x
+
+
 class Arithmetic:
     """Exact fractions, and the base of every number type that NumPy holds as objects."""
 
@@ -69,6 +73,8 @@ class Arithmetic:
         return self.infinity if math.isinf(value) else self.nan
 
     def array(self, values: Any) -> Any:
+        if isinstance(values, mpmath.matrix) and values.cols > 1:  # NumPy would flatten it
+            values = values.tolist()
         return np.frompyfunc(self.number, 1, 1)(np.array(values, dtype=object))
 
     def vector(self, values: Any) -> Vector:

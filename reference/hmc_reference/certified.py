@@ -61,7 +61,9 @@ class Trajectory(NamedTuple):
         def text(x: Scalar) -> str:
             if not x or not mpmath.isfinite(x):
                 return f"{float(x):g}"
-            return str(mpmath.nstr(x, self.digits, strip_zeros=False))
+            return (
+                str(mpmath.nstr(x, self.digits, strip_zeros=False)).replace(".e", "e").rstrip(".")
+            )
 
         return {
             "position": self.position and [text(x) for x in self.position],

@@ -11,7 +11,7 @@ from typing import Any
 
 import sympy
 
-from hmc_reference.arithmetic import Arithmetic, Map, Scalar
+from hmc_reference.arithmetic import Arithmetic, Map, Scalar, unchanged
 
 FUNCTIONS = ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "asinh", "sign")
 
@@ -52,9 +52,10 @@ def compiled(expression: Any, arguments: dict[Any, Map], arithmetic: Arithmetic)
         if exponent.is_Rational and exponent < 0:
             return _composed(arithmetic.reciprocal, power(base, -exponent))
         if exponent.is_Integer:
-            return _raised(build(base), int(exponent))
+            return _composed(_raised(int(exponent)), build(base))
         if (2 * exponent).is_Integer:
-            return _raised(_composed(arithmetic.function("sqrt"), build(base)), int(2 * exponent))
+            root = _composed(arithmetic.function("sqrt"), build(base))
+            return _composed(_raised(int(2 * exponent)), root)
         return _composed(arithmetic.function("exp"), build(exponent * sympy.log(base)))
 
     def piecewise(first: Any, *rest: Any) -> Map:
@@ -86,7 +87,7 @@ def _constant(value: Scalar) -> Map:
 
 
 def _composed(outer: Map, inner: Map) -> Map:
-    return lambda x: outer(inner(x))
+    return outer if inner is unchanged else lambda x: outer(inner(x))
 
 
 def _folded(combine: Callable[[Scalar, Scalar], Scalar], terms: Sequence[Map]) -> Map:
@@ -98,13 +99,9 @@ def _folded(combine: Callable[[Scalar, Scalar], Scalar], terms: Sequence[Map]) -
     return lambda x: combine(left(x), right(x))
 
 
-def _raised(base: Map, exponent: int) -> Map:
+def _raised(exponent: int) -> Map:
     """By squaring. Arb's own x**2 is NaN for a ball around zero."""
-    if exponent == 1:
-        return base
-    if exponent == 2:
-        return lambda x: (y := base(x)) * y
-    if exponent == 3:
-        return lambda x: (y := base(x)) * y * y
-    even = _raised(_raised(base, exponent // 2), 2)
-    return _folded(operator.mul, [even, base]) if exponent % 2 else even
+    if exponent <= 3:
+        return {1: unchanged, 2: lambda x: x * x, 3: lambda x: x * x * x}[exponent]
+    even = _composed(_raised(2), _raised(exponent // 2))
+    return _folded(operator.mul, [even, unchanged]) if exponent % 2 else even

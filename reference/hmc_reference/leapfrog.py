@@ -41,7 +41,8 @@ def steps(system: System, q: Vector, p: Vector) -> Iterator[tuple[Vector, Vector
 
 def integrate(system: System, q: Vector, p: Vector) -> tuple[Vector, Vector]:
     """Φ = Ψ^L."""
-    return deque(steps(system, q, p), maxlen=1).pop()
+    (end,) = deque(steps(system, q, p), maxlen=1)
+    return end
 
 
 def flip(q: Vector, p: Vector) -> tuple[Vector, Vector]:

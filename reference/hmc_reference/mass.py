@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from hmc_reference.arithmetic import FLOAT64, Arithmetic, Floats, Map, Matrix, exact_array
+from hmc_reference.arithmetic import (
+    FLOAT64,
+    Arithmetic,
+    Floats,
+    Map,
+    Matrix,
+    exact_array,
+    unchanged,
+)
 
 _ASYMMETRY = 1e-9  # a computed inverse is symmetric only to rounding error, and users pass those
 _ROUNDING = np.finfo(float).eps
@@ -41,7 +49,7 @@ class PositiveDefinite:
         entries = arithmetic.array(self.entries)
         if entries.ndim == 2:
             return arithmetic.linear(arithmetic.inverse(entries))
-        return _unchanged if all(self.entries == 1) else arithmetic.diagonal(1 / entries)
+        return unchanged if all(self.entries == 1) else arithmetic.diagonal(1 / entries)
 
     def root(self, arithmetic: Arithmetic) -> Map:
         """The map z -> Cz with CCᵀ = M, which takes N(0, I) to N(0, M)."""
@@ -56,11 +64,7 @@ def multiplier(matrix: Matrix, arithmetic: Arithmetic) -> Map:
     entries = _compact(matrix)
     if entries.ndim == 2:
         return arithmetic.linear(arithmetic.array(entries))
-    return _unchanged if all(entries == 1) else arithmetic.diagonal(arithmetic.array(entries))
-
-
-def _unchanged(x: Any) -> Any:
-    return x
+    return unchanged if all(entries == 1) else arithmetic.diagonal(arithmetic.array(entries))
 
 
 def _compact(entries: Matrix) -> Matrix:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hmc_reference.arithmetic import FLOAT64, Arithmetic, Floats, exact_array
+from hmc_reference.arithmetic import FLOAT64, Arithmetic, Floats, exact_array, unchanged
 from hmc_reference.expressions import compiled
 from hmc_reference.laws import LAWS, z
 from hmc_reference.mass import multiplier
@@ -34,7 +34,7 @@ class Product(ExactTarget):
         forward = multiplier(self.transform, arithmetic)
         back = multiplier(self.transform.T, arithmetic)
         u, slope = (
-            arithmetic.entrywise(compiled(part, {z: lambda x: x}, arithmetic))
+            arithmetic.entrywise(compiled(part, {z: unchanged}, arithmetic))
             for part in (self.law.potential, self.law.slope)
         )
         return Field(
