@@ -112,6 +112,7 @@ def _check(adapter: Any, problems: Sequence[Any] | None, options: Options) -> Re
 def _claimed(adapter: Any, options: Options) -> list[str]:
     """The obligations of the claim, which the adapter may have to be loaded for."""
     claim = options.claim
+    adapter = str(adapter) if isinstance(adapter, Path) else adapter
     if claim is None:
         with suppress(SamplerError):  # the run will fail in the same way, and say why
             claim = Sampler(adapter, options.settings).settings.claim

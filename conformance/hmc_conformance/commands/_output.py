@@ -136,8 +136,12 @@ def _print(report: "Report", beside_a_file: bool) -> None:
     nothing_checked = not any(check.status in ("pass", "fail") for check in report.checks)
     if error and not error.detail and nothing_checked:
         complain(error.cause + (f" (problem: {error.problem})" if error.problem else ""))
-    else:
-        terminal.show(report, sys.stderr if beside_a_file else sys.stdout)
+        return
+    stream = sys.stderr if beside_a_file else sys.stdout
+    try:
+        terminal.show(report, stream)
+    except BrokenPipeError:  # `| head` must not change the exit code, now or in the last flush
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _is_stream(path: PathName) -> bool:

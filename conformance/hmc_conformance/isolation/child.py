@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import closing
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -42,24 +43,25 @@ def serve(
 ) -> None:
     """Send None when loaded, then a result for each (work, task). Any may be an error instead."""
     _detach(folder)
-    context = None
     try:
         context = make_context(heartbeat.watch)
-        parent.send(None)
+        with closing(context):
+            parent.send(None)
+            _answer_requests(context, parent)
     except BaseException as error:
         parent.send(_portable(error))
+    finally:
+        atexit._run_exitfuncs()  # as at the end of `python adapter.py`: temporary files go
+        os._exit(0)  # without waiting for threads that the sampler left running
+
+
+def _answer_requests(context: Any, parent: Connection) -> None:
     while request := parent.recv():
         work, task = request
         try:
             parent.send(work(context, task))
-        except BaseException as error:
+        except Exception as error:
             parent.send(_portable(error))
-    try:
-        if context is not None:
-            context.close()
-    finally:
-        atexit._run_exitfuncs()  # as at the end of `python adapter.py`: temporary files go
-        os._exit(0)  # without waiting for threads that the sampler left running
 
 
 def _portable(error: BaseException) -> InputError | SamplerError:
@@ -75,6 +77,7 @@ def _detach(folder: Path) -> None:
     errors = os.open(folder / STDERR, os.O_WRONLY | os.O_APPEND)
     for number, source in enumerate([null, null, errors]):
         os.dup2(source, number)
+    del sys.argv[1:]  # an adapter that parses its own options must not get ours
     stack = os.open(folder / STACK, os.O_WRONLY)
     faulthandler.enable(stack, all_threads=False)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -82,6 +85,7 @@ def _detach(folder: Path) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
     else:
         os.setsid()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGUSR1, signal.SIG_DFL)
         faulthandler.register(signal.SIGUSR1, stack, all_threads=False, chain=True)
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -78,12 +78,15 @@ class Worker:
         return None
 
     def close(self) -> None:
-        """Let an idle worker close its adapter. Then kill whatever is left."""
+        """Give the worker a moment to close its adapter. Then kill whatever is left."""
         try:
             self._count_descendants()
             if not self.busy:
                 self.send(None)
                 self._process.join(_GRACE_SECONDS)
+            elif sys.platform != "win32" and self._process.is_alive():
+                os.kill(self._process.pid, signal.SIGINT)
+                self._process.join(1)
         finally:
             self._kill()
             shutil.rmtree(self._folder, ignore_errors=True)

@@ -29,7 +29,7 @@ class Project:
     def read(self, name):
         return (self.folder / name).read_text("utf-8")
 
-    def start(self, program, *words, **variables):
+    def start(self, program, *words, stderr=subprocess.PIPE, **variables):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         return subprocess.Popen(
             [Path(sysconfig.get_path("scripts"), program), *words],
@@ -37,7 +37,7 @@ class Project:
             env=inherited | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=stderr,
             text=True,
         )
 

@@ -1,0 +1,73 @@
+"""`parametrize_with_checks` and `assert_conforms`, in real pytest runs."""
+
+import re
+
+from hmc_spec.obligations import OBLIGATIONS
+
+HMC = {name for name, obligation in OBLIGATIONS.items() if "hmc" in obligation.claims}
+HEADER = "from hmc_conformance import assert_conforms, parametrize_with_checks\nimport repaired\n"
+
+
+def outcomes(result, test):
+    found = re.findall(rf"::{test}\[(\S+)\] ([A-Z]+)", result.stdout)
+    return dict(found)
+
+
+def decorated(name, arguments):
+    return f"@parametrize_with_checks({arguments})\ndef {name}(check):\n    check()\n"
+
+
+def test_the_manuals_project_is_red_on_its_fault_and_green_on_the_repair(project):
+    result = project.pytest("-v", "--hmc-budget", "2000")
+    found = outcomes(result, "test_my_hmc")
+    assert result.returncode == 1
+    assert set(found) == HMC
+    assert (found["momentum"], found["leapfrog"]) == ("FAILED", "PASSED")
+    assert "rerun: hmc-conformance check my_hmc.py --only momentum" in result.stdout
+
+    project.write("my_hmc.py", project.read("repaired.py"))
+    assert project.pytest("--hmc-budget", "2000").returncode == 0
+
+
+def test_the_sampler_runs_once_and_alike_with_and_without_xdist(project):
+    project.write(
+        "test_my_hmc.py",
+        f"{HEADER}def sample(problem, start, num_draws, rng):\n"
+        "    draws = repaired.sample(problem, start, num_draws, rng)\n"
+        "    with open('calls', 'a') as calls:\n"
+        "        print(num_draws, draws.sum(), file=calls)\n"
+        f"    return draws\n{decorated('test_hmc', 'sample, budget=10**6')}",
+    )
+    logs = []
+    for words in [(), ("-n", "2")]:
+        project.write("calls", "")
+        assert project.pytest("--hmc-budget", "1000", "--hmc-seed", "7", *words).returncode == 0
+        logs.append(project.read("calls").splitlines())
+    assert logs[0] == logs[1]
+    assert 500 < sum(int(line.split()[0]) for line in logs[0]) <= 1000
+
+
+def test_each_kind_of_result_has_its_outcome(project):
+    project.write("pyproject.toml", "[tool.hmc-conformance]\nbudget = 1000\nseed = 5")
+    known = "only='momentum', known_failures={'momentum': 'a ticket'}"
+    tests = [
+        decorated("test_known", f"'my_hmc.py', {known}"),
+        decorated("test_mended", f"repaired, {known}"),
+        decorated("test_raises", "lambda *_: 1 / 0, known_failures={'momentum': 'a ticket'}"),
+        decorated("test_too_little", "repaired, budget=1"),
+        decorated("test_untraced", "repaired, trace=False"),
+        "def test_one():\n    assert assert_conforms(repaired).settings.seed == 6\n",
+        "def test_one_error():\n    assert_conforms(lambda *_: None)\n",
+    ]
+    project.write("test_my_hmc.py", HEADER + "".join(tests))
+    project.write("test_typo.py", HEADER + decorated("test", "repaired, known_failures={'x': 'y'}"))
+    result = project.pytest("-v", "--hmc-seed", "6", "--continue-on-collection-errors")
+    assert outcomes(result, "test_known") == {"momentum": "XFAIL"}
+    assert outcomes(result, "test_mended") == {"momentum": "FAILED"}
+    assert outcomes(result, "test_raises") == dict.fromkeys(HMC, "FAILED")
+    assert outcomes(result, "test_too_little") == dict.fromkeys(HMC, "FAILED")
+    untraced = outcomes(result, "test_untraced")
+    assert (untraced["symplectic"], untraced["stationarity"]) == ("SKIPPED", "PASSED")
+    assert re.search(r"^SKIPPED .*integrate", result.stdout, re.MULTILINE)
+    for expected in ["test_one PASSED", "test_one_error FAILED", "ERROR test_typo.py"]:
+        assert expected in result.stdout
