@@ -36,8 +36,10 @@ def find_columns(table: Table, dimension: int, wanted: Sequence[str] | None) -> 
     whole = [j for j in whole if j != chain and not names[j].endswith("__")]
     counters = [j for j in whole if _DRAW.fullmatch(names[j]) and j not in table.flaws]
     indices = [j for j in whole if j not in counters and _counts(table, j, names[j])]
-    # Beside a chain column, a plain index may count the rows of all chains together.
-    counter = next(iter(counters or (indices if chain is None else ())), None)
+    # A running total under some other name is no guide to the order of the rows. Nor is a plain
+    # index beside a chain column, where it may count the rows of all chains together.
+    plain = [j for j in indices if j == 0 or _INDEX.fullmatch(names[j] or "index")]
+    counter = next(iter(counters or (plain if chain is None else ())), None)
     if wanted is None:
         rest = (j for j in range(width) if j not in (chain, *counters, *indices))
         chosen = _by_number(names, [j for j in rest if not names[j].endswith("__")])

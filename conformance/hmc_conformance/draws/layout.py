@@ -19,7 +19,7 @@ class Layout(NamedTuple):
     delimiter: str
     first_line: int  # of the data, counting from 0
     width: int
-    header: list[str] | None  # as it is written
+    header: str  # as it is written
     names: list[str] | None  # one for each column
     labels: set[int]  # the columns that hold text
     decimal_comma: bool
@@ -94,18 +94,17 @@ def _is_data(row: list[str], width: int) -> bool:
     return len(numbers) == width and not numbered
 
 
-def _header(
-    lines: list[str], delimiter: str, width: int
-) -> tuple[list[str], list[str]] | tuple[None, None]:
+def _header(lines: list[str], delimiter: str, width: int) -> tuple[str, list[str] | None]:
     """The last line above the data that fits, and the name that it gives each column."""
     for line, row in reversed(list(zip(lines, split(lines, delimiter), strict=True))):
         named = list(filter(None, row))
         if row and len(row) in (width, width - 1) and len(set(named)) == len(named):  # not units
             missing = [""] * (width - len(row))
             last_is_empty = delimiter != " " and line.rstrip('"\n').endswith(delimiter)
-            return row, row + missing if last_is_empty else missing + row  # R omits the first
+            # R leaves out the name of its first column.
+            return line.strip(), row + missing if last_is_empty else missing + row
     comment = [line.lstrip("# ") for line in lines[-1:]]  # as NumPy writes a header
     for row in (*split(comment, delimiter), *split(comment, ",")):
         if len(row) == width:
-            return row, row
-    return None, None
+            return "", row
+    return "", None

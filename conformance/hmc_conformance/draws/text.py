@@ -30,12 +30,16 @@ def read_text(file: TextIO, dimension: int) -> Table:
         head.append(line)
     layout = find_layout(head, dimension)
     table = Table(np.empty((0, layout.width)), layout.names, comments=comments)
-    rows = _rows(chain(head, lines), layout)
+    body = islice(enumerate(chain(head, lines), 1), layout.first_line, None)
+    # Files that were joined end to end repeat the header.
+    rows = (row for row in body if row[1].strip() not in ("", layout.header))
+    rows = (row for row in rows if not is_comment(row[1]))
     codes: dict[int, dict[str, int]] = {column: {} for column in layout.labels}
     values, numbers = [table.values], [np.empty(0, dtype=np.int64)]
-    while block := list(islice(rows, 1 + _BLOCK // layout.width)):
-        values.append(_convert(block, layout, table, codes))
-        numbers.append(np.array([number for number, _ in block]))
+    while block := dict(islice(rows, 1 + _BLOCK // layout.width)):
+        part, kept = _at_once(block, layout) or _by_cell(block, layout, table, codes)
+        values.append(part)
+        numbers.append(np.array(kept, dtype=np.int64))
     table.values, table.lines = np.concatenate(values), np.concatenate(numbers)
     return table
 
@@ -55,37 +59,46 @@ def _lines(file: TextIO, comments: list[str]) -> Iterator[str]:
         yield line
 
 
-def _rows(lines: Iterator[str], layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    body = islice(lines, layout.first_line, None)
-    for number, cells in enumerate(split(body, layout.delimiter), layout.first_line + 1):
-        if not cells or cells == layout.header:  # files joined end to end repeat it
-            continue
-        if len(cells) != layout.width:
+def _at_once(block: dict[int, str], layout: Layout) -> tuple[Floats, list[int]] | None:
+    """The numbers and their lines, if the block holds nothing but rows of finite numbers."""
+    if layout.labels or (layout.decimal_comma and layout.delimiter == ","):
+        return None
+    lines = _respelt("".join(block.values()), layout).removesuffix("\n").split("\n")
+    delimiter = layout.delimiter.strip(" ") or None
+    try:
+        values = np.loadtxt(lines, delimiter=delimiter, quotechar='"', comments=None, ndmin=2)
+    except ValueError:
+        return None
+    clean = values.shape == (len(block), layout.width) and np.isfinite(values).all()
+    return (values, list(block)) if clean else None
+
+
+def _by_cell(
+    block: dict[int, str], layout: Layout, table: Table, codes: dict[int, dict[str, int]]
+) -> tuple[Floats, list[int]]:
+    """The same for any block. Adds to the table's flaws, and to the codes of the labels."""
+    numbered = zip(block, split(block.values(), layout.delimiter), strict=True)
+    rows = {line: cells for line, cells in numbered if cells}
+    for line, row in rows.items():
+        if len(row) != layout.width:
             raise InputError(
-                f"line {number} is filled up to column {len(cells)}, "
+                f"line {line} is filled up to column {len(row)}, "
                 f"but most rows have {layout.width} columns"
             )
-        yield number, cells
-
-
-def _convert(
-    block: list[tuple[int, list[str]]],
-    layout: Layout,
-    table: Table,
-    codes: dict[int, dict[str, int]],
-) -> Floats:
-    """The block's numbers. Adds to the table's flaws, and to the codes of the labels."""
-    values = np.empty((len(block), layout.width))
-    spelling = _COMMA if layout.decimal_comma else _POINT
-    for column, cells in enumerate(zip(*(cells for _, cells in block), strict=True)):
-        numbers = _numbers("\n".join(cells).translate(spelling).split("\n"))
+    values, lines = np.empty((len(rows), layout.width)), list(rows)
+    for column, cells in enumerate(zip(*rows.values(), strict=True)):
+        numbers = _numbers(_respelt("\n".join(cells), layout).split("\n"))
         if column not in table.flaws and len(bad := np.flatnonzero(~np.isfinite(numbers))):
-            line, cell = block[bad[0]][0], cells[bad[0]]
-            table.flaws[column] = f"line {line}, {table.title(column)}: {_fault(cell, layout)}"
+            fault = _fault(cells[bad[0]], layout)
+            table.flaws[column] = f"line {lines[bad[0]]}, {table.title(column)}: {fault}"
         if (known := codes.get(column)) is not None:
             numbers = np.array([known.setdefault(cell, len(known)) for cell in cells], dtype=float)
         values[:, column] = numbers
-    return values
+    return values, lines
+
+
+def _respelt(text: str, layout: Layout) -> str:
+    return text.translate(_COMMA if layout.decimal_comma else _POINT)
 
 
 def _numbers(cells: list[str]) -> Floats:
