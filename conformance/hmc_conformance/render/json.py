@@ -11,7 +11,8 @@ from hmc_conformance.report import Report
 
 
 def render(report: Report) -> str:
-    return json.dumps(_portable(report.model_dump()), indent=2, allow_nan=False) + "\n"
+    fields = report.model_dump(warnings=False)  # to JSON, a list is as good as a tuple
+    return json.dumps(_portable(fields), indent=2, allow_nan=False) + "\n"
 
 
 def schema() -> dict[str, Any]:

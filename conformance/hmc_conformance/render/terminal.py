@@ -127,7 +127,9 @@ def _bounds(report: Report) -> Iterator[Block]:
 
 
 def _labelled(pairs: Iterable[tuple[str, str]]) -> Table:
-    return _grid(([_words(f"{label}:", "bold"), _words(value)] for label, value in pairs), gap=1)
+    return _grid(
+        ([_words(label and f"{label}:", "bold"), _words(value)] for label, value in pairs), gap=1
+    )
 
 
 def _grid(rows: Iterable[list[Text]], gap: int = 2) -> Table:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 # GitHub Actions obeys a line that starts with `::`; it, Azure and TeamCity obey `##name[` anywhere.
 _LOG_COMMAND = re.compile(r"^(?:[^\S\n]|\x1b\[[\d;]*m)*:(?=:)|##\w*(?=\[)", re.MULTILINE)
-_SHOWN_ENTRIES = 12
+_SHOWN_ENTRIES = 4
 
 
 def visible(text: str) -> str:
@@ -71,18 +71,16 @@ def facts(finding: "Finding") -> Iterator[tuple[str, str]]:
     for label, value in [("measured", finding.measured), ("allowed", finding.allowed)]:
         if value is not None:
             yield label, f"{value:.4g} {finding.unit or ''}".rstrip()
-    if finding.witness:
-        yield "witness", ", ".join(f"{k} = {_brief(v)}" for k, v in finding.witness.items())
+    for index, (name, value) in enumerate(finding.witness.items()):
+        yield "" if index else "witness", f"{name} = {_brief(value)}"
 
 
 def _brief(value: Any) -> str:
     """Every digit of a number, but only the start of a long list: the JSON has the rest."""
     if not isinstance(value, list | tuple):
         return str(value)
-    nested = bool(value) and isinstance(value[0], list | tuple)
-    shown = 3 if nested else _SHOWN_ENTRIES
-    rest = [f"... {len(value) - shown} more"] if len(value) > shown else []
-    return f"[{', '.join([*map(_brief, value[:shown]), *rest])}]"
+    shown, rest = [*map(_brief, value[:_SHOWN_ENTRIES])], value[_SHOWN_ENTRIES:]
+    return f"[{', '.join(shown)}{f', and {len(rest)} more' if rest else ''}]"
 
 
 def bounds_title(report: "Report") -> str:

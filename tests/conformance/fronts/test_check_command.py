@@ -76,6 +76,19 @@ def test_a_terminal_gets_a_progress_bar_and_a_reader_that_leaves_changes_no_verd
     assert b"Error" not in shown
 
 
+def test_a_problem_file_is_used_kept_in_the_rerun_line_and_never_overwritten(project):
+    target = {"name": "gaussian", "mean": [0], "covariance": [[1]]}
+    problem = json.dumps({"target": target, "step_size": 0.9, "num_steps": 2, "mass": [[4]]})
+    project.write("my problem.json", problem)
+    words = ("my_hmc.py", "--problem", "my problem.json", "--fail-fast", "--false-alarm", "1e-3")
+    result, report = project.check(*words)
+    assert (result.returncode, report["settings"]["false_alarm"]) == (1, 1e-3)
+    assert report["transitions"] < 1000
+    assert "rerun: hmc-conformance check my_hmc.py --problem 'my problem.json'" in result.stdout
+    assert project.check(*words, "--html", "my problem.json")[0].returncode == 2
+    assert project.read("my problem.json") == problem
+
+
 def test_an_unexpected_pass_fails_the_run(project):
     result, report = project.check(
         "repaired.py", *QUICK, "--only", "momentum", "--known-failure", "momentum=a = b"

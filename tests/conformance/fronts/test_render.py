@@ -75,7 +75,7 @@ def test_the_terminal_leads_with_the_verdict_and_wraps_all_but_commands_and_trac
     assert lines[0].startswith("differs: Many words.")
     assert [line for line in lines if len(line) > 80][1:] == [f"  rerun: {RERUN}"]
     shown = "\n".join(lines)
-    for part in ["measured: inf", "allowed:  1e+06", "0.30000000000000004", "188 more", "inferred"]:
+    for part in ["measured: inf", "allowed:  1e+06", "0.30000000000000004", "196 more", "inferred"]:
         assert part in shown
     assert "hmc-conformance explain momentum" in shown
     assert "--claim reversible" in shown
