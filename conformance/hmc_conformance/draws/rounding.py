@@ -12,6 +12,8 @@ import numpy as np
 from hmc_reference.arithmetic import Floats
 
 _BLOCKS, _BLOCK_ROWS = 8, 100
+_ALL_DIGITS = 17
+_USUAL_DIGITS = 6  # printf's default, assumed where every row is the same
 
 
 class Rounding(NamedTuple):
@@ -24,23 +26,20 @@ class Rounding(NamedTuple):
 def find_rounding(chains: list[Floats]) -> Rounding:
     """For the chains of one file."""
     blocks = _blocks(chains)
-    columns = range(blocks.shape[2])
-    counts = np.array([_count_digits(blocks[..., j]) for j in columns])
-    if np.isnan(counts).all():  # nothing moves, so all that is known is one state
-        counts[:] = _count_digits(np.append(blocks[0, 0], 0)[None])
-    # A coordinate that stays at 0 has few digits, whatever the format. Go by the others.
-    counts = np.where(np.isnan(counts), np.nan_to_num(np.fmin.reduce(counts)), counts)
-    digits, places = counts.T
-    relative, absolute = 5 * 10**-digits, 0.5 * 10.0**-places
-    # The finest column sets the common relative error. Coarser ones make it up in absolute terms.
     largest = np.max([np.maximum(chain.max(axis=0), -chain.min(axis=0)) for chain in chains], 0)
-    absolute += (relative - relative.min()) * largest
-    rounding = Rounding(max(relative.min(), 2.0**-53), absolute)
-    with np.errstate(over="ignore"):
-        off_grid = np.abs(blocks.astype(np.float32) - blocks)
-    if np.all(off_grid <= 10 * (rounding.relative * np.abs(blocks) + absolute)):
-        return Rounding(rounding.relative + 2.0**-24, absolute)  # they may have been float32
-    return rounding
+    counts = np.array([_count_column(blocks[..., j], top) for j, top in enumerate(largest)])
+    # A coordinate that stays at 0 has few digits, whatever the format. Go by the others.
+    others = np.nan_to_num(np.fmin.reduce(counts), nan=_USUAL_DIGITS)
+    digits, places = np.where(np.isnan(counts), others, counts).T
+    relative, absolute = 5 * 10**-digits, 0.5 * 10 ** -np.maximum(places, -300)
+    # One relative error serves all: that of the finest column which needs one. Coarser columns
+    # make up the difference in absolute terms.
+    common = min(relative[digits < _ALL_DIGITS], default=0)
+    absolute += np.maximum(relative - common, 0) * largest
+    common = max(common, 2.0**-53)
+    if np.all(np.abs(_single(blocks) - blocks) <= 10 * (common * np.abs(blocks) + absolute)):
+        common += 2.0**-24  # they may have been float32 before they were printed
+    return Rounding(float(common), absolute)
 
 
 def _blocks(chains: list[Floats]) -> Floats:
@@ -53,19 +52,25 @@ def _blocks(chains: list[Floats]) -> Floats:
     return sample[: len(sample) // count * count].reshape(count, -1, sample.shape[1])
 
 
-def _count_digits(blocks: Floats) -> tuple[float, float]:
-    """The significant digits and the decimal places of one column, where it has the fewest."""
-    counts = []
-    for block in blocks:
-        values = np.unique(block)
-        if len(values) > 1:
-            with np.errstate(over="ignore"):
-                single = values.astype(np.float32)
-            shortest = single if np.array_equal(single, values) else values
-            numbers = [Decimal(str(x)).normalize().as_tuple() for x in shortest if x]
-            each = [(len(number.digits), -int(number.exponent)) for number in numbers]
-            # Not the most: a start may be written in full, and a spreadsheet gives small numbers
-            # more places. Not the median either, which would be needlessly coarse.
-            counts.append(np.quantile(each, 0.9, axis=0, method="higher"))
-    digits, places = np.min(counts, axis=0) if counts else (np.nan, np.nan)
-    return float(digits), float(places)
+def _count_column(blocks: Floats, largest: float) -> Floats:
+    """The significant digits and the decimal places, in the blocks that have the fewest."""
+    counts = [_count(values, largest) for values in map(np.unique, blocks) if len(values) > 1]
+    return np.min(counts, axis=0) if counts else np.full(2, np.nan)
+
+
+def _count(values: Floats, largest: float) -> tuple[float, float]:
+    shortest = _single(values) if np.array_equal(_single(values), values) else values
+    numbers = [Decimal(str(x)).normalize().as_tuple() for x in shortest if x]
+    each = np.array([(len(number.digits), -int(number.exponent)) for number in numbers], float)
+    # Not the most: a start may be written in full, and a spreadsheet gives small numbers more
+    # places. Not the median either, which would be needlessly coarse.
+    digits, places = np.quantile(each, 0.9, axis=0, method="higher")
+    # If numbers as large as any have all those places, then the places alone bound the error.
+    is_largest = each[:, 0] - each[:, 1] > Decimal(str(largest)).adjusted()
+    is_fixed = np.count_nonzero(is_largest & (each[:, 1] == places)) > 2
+    return _ALL_DIGITS if is_fixed else digits, places
+
+
+def _single(values: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)

@@ -37,6 +37,10 @@ def test_too_few_draws(chain, problem, count):
     assert check_draws(chain[:count], problem).verdict == "inconclusive"
 
 
+def test_a_chain_that_never_leaves_a_round_start(problem):
+    assert check_draws(np.zeros((2000, 3)), problem).verdict == "differs"
+
+
 def test_too_few_digits(chain, problem):
     assert check_draws(chain.round(), problem).verdict == "inconclusive"
 

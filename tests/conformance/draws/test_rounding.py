@@ -41,5 +41,11 @@ def test_full_precision_is_not_taken_for_less(chain):
     assert absolute.max() < 1e-14
 
 
+def test_fixed_places_cost_no_more_than_they_must(chain):
+    relative, absolute = find_rounding([(chain + 2000).round(2)])
+    assert relative < 1e-7
+    assert absolute == pytest.approx(0.005)
+
+
 def test_a_frozen_coordinate_does_not_look_rounded(chain):
     assert find_rounding([chain * [1, 0, 1]]).absolute.max() < 1e-14
