@@ -27,7 +27,7 @@ def bias(
     *,
     forward: Fraction = HALF,
     is_discarded: Callable[[range], bool] = has_turned,
-    jump: Callable[[Fraction, Fraction], Any] = lambda old, new: new / (old + new),
+    jump: Callable[[Any, Any], Any] = lambda old, new: new / (old + new),
 ) -> float:
     """The total variation distance between π and πP. It is exactly 0 for a valid sampler.
 

@@ -44,7 +44,7 @@ def derivative(vector: Any, variable: Any) -> Any:
         factor = reduce(mul, [*scalars, *matrices], sympy.S.One)
         require(not factor.has(q, p), f"{term} is linear in a vector")
         if last.func is grad_U:
-            total += factor * hessian(*last.args) * derivative(*last.args, variable)
+            total += factor * hessian(last.args[0]) * derivative(last.args[0], variable)
         else:
             require(last in (q, p), f"{last} is a vector")
             total += factor if last == variable else 0
