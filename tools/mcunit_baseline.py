@@ -21,6 +21,7 @@ from hmc_conformance.problem_file import build_problem
 from hmc_reference.arithmetic import Floats
 
 CAP = 256_000  # transitions for one run
+LONG, LONG_CAP = 40, 16_000  # records of over 40 transitions get a lower cap, to save time
 SEEDS = 21
 STAGES, FALSE_ALARM, GROWTH = 7, 1e-5, 4
 RANKS = 10
@@ -85,7 +86,9 @@ class Test:
     def grow(self, transitions: int) -> None:
         """Fill every pool with enough for a run of that cost. Long chains serve a small t too."""
         for longest in sorted(self.thinnings, reverse=True):
-            missing = transitions // (self.moves * longest) - len(self.pools[longest])
+            cost = self.moves * longest
+            wanted = min(transitions, LONG_CAP) if cost > LONG else transitions
+            missing = wanted // cost - len(self.pools[longest])
             served = [t for t in self.thinnings if t <= longest]
             if missing > 0:
                 starts = self.target.draw(missing, self.rng)
@@ -165,7 +168,7 @@ def smirnov_p_value(ones: Floats, others: Floats) -> float:
 class Rank(Test):
     """Chi-square, on the rank of an exact draw placed at random in a chain of ten."""
 
-    name, thinnings, moves = "rank", (1, 2, 4), RANKS - 1
+    name, thinnings, moves = "rank", (1, 2, 4, 8, 16), RANKS - 1
 
     def records(self, starts: Floats, thinnings: list[int]) -> Iterator[Floats]:
         places = self.rng.integers(RANKS, size=len(starts))
