@@ -59,7 +59,8 @@ class Books:
         if "independence" in self.single.failures:
             void = {"status": "skip", "summary": "This needs chains that are independent."}
             passes = [finding.model_copy(update=void) for finding in passes]
-        return [*self.refutations(), *(f for f in self.pointwise if f.status != "fail"), *passes]
+        found = [*self.refutations(), *(f for f in self.pointwise if f.status != "fail"), *passes]
+        return list(map(_misread, found)) if any(map(_refutes_the_trace, found)) else found
 
     def bounds(self) -> list[Bound]:
         """The tighter ledger's, for each quantity."""
@@ -99,3 +100,15 @@ class Books:
             threshold=round(self.single.threshold / decades, 2),
             acceptance=[(alpha / n, moved / n, int(n)) for alpha, moved, n in decisions.T if n],
         )
+
+
+def _refutes_the_trace(finding: Finding) -> bool:
+    return (finding.obligation, finding.method, finding.status) == ("leapfrog", "trace", "fail")
+
+
+def _misread(finding: Finding) -> Finding:
+    """Momenta and energies are recovered from the path, on the premise that it is the leapfrog's."""
+    if finding.method != "trace" or finding.obligation == "leapfrog":
+        return finding
+    summary = "The trace cannot show this until `leapfrog` holds."
+    return Finding(obligation=finding.obligation, method="trace", status="skip", summary=summary)

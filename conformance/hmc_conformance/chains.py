@@ -1,25 +1,27 @@
 """Judge chains that were run elsewhere, by the same checks that judge a live sampler's draws."""
 
+import itertools
 import time
 from collections.abc import Iterator
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hmc_conformance.checks.chains.twins import dither
+from hmc_conformance.books import Books
+from hmc_conformance.checks.chains.twins import dither, least_spread
 from hmc_conformance.diagnosis import causes
 from hmc_conformance.judging import judge, strays
-from hmc_conformance.ledger import Ledger
 from hmc_conformance.observation import Observation
 from hmc_conformance.problem import Problem
-from hmc_conformance.report import Plots, Report
+from hmc_conformance.report import Report
 from hmc_conformance.settings import Settings
 from hmc_conformance.trace.frame import UNIT_ROUNDOFF, Frame, norm
-from hmc_conformance.verdicts import Findings, build_report
+from hmc_conformance.verdicts import FEWEST_TRANSITIONS, Findings, build_report
 from hmc_reference.arithmetic import Floats
 
 _OBLIGATIONS = ("transition", "progress")
-_LARGEST_PIECE = 40_000  # numbers
+_LARGEST_ROUND = 40_000  # numbers
+_LOOKED_AT = 5000  # transitions in which causes are sought
 
 
 def judge_chains(
@@ -31,59 +33,67 @@ def judge_chains(
 ) -> Report:
     """Each chain is (n, d). Each entry x is off by at most rounding[0] × |x| + rounding[1]."""
     started, settings = time.perf_counter(), settings.model_copy(update={"claim": "hmc"})
-    ledger, frame = Ledger({problem.name: 1}, settings.false_alarm), Frame(problem)
+    books, frame = Books({problem.name: 1}, settings, batched=False), Frame(problem)
     rng, roundoff = np.random.default_rng(settings.seed), max(rounding[0], UNIT_ROUNDOFF["float64"])
-    spent, coarse, curve, looked_at = 0, 0, [], []
+    total, spent, looked_at = sum(max(len(chain) - 1, 0) for chain in chains), 0, []
     with threadpool_limits(1, "blas"):
-        for piece in _pieces(chains):
-            seen = Observation(
-                problem, frame, np.array([piece], dtype=float), roundoff, rng, rounding[1]
-            )
-            seen.past = ledger.tallies[problem.name]
-            if _too_coarse(seen):
-                coarse += len(piece) - 1
+        for states in _rounds(chains):
+            seen = Observation(problem, frame, states, roundoff, rng, rounding[1])
+            seen.past = books.single.tallies[problem.name]
+            if not _hide_rounding(seen, total):
                 continue
-            ledger.add(
-                problem.name, strays(seen) or judge(seen, {"draws", "no paths"}, _OBLIGATIONS)
-            )
-            spent += len(piece) - 1
-            looked_at += [seen] * (spent < 5000)
-            if not curve or spent > 1.05 * curve[-1][0] or ledger.failures:
-                curve.append(
-                    (spent, round(max(ledger.log_evidence("transition"), -99) / np.log(10), 2))
-                )
-            if ledger.failures:
+            results = strays(seen) or judge(seen, {"draws", "no paths"}, _OBLIGATIONS)
+            books.single.add(problem.name, results)
+            looked_at += [seen] * (spent < _LOOKED_AT)
+            books.mark(spent := spent + len(seen.moved))
+            if books.failures():
                 break
-    notes = [
-        f"{coarse:,} draws were left out: they are rounded too coarsely. Save more digits."
-    ] * bool(coarse)
-    plots = Plots(evidence={"transition": curve}, threshold=round(ledger.threshold / np.log(10), 2))
-    found = causes(looked_at, ledger.failures) if ledger.failures else []
-    findings = [*ledger.failures.values(), *ledger.passes()]
-    report = build_report(
-        name, settings, Findings(findings, spent, None, found, ledger.bounds(), notes, plots), None
+    failures = books.failures()
+    found = Findings(
+        books.findings(),
+        spent,
+        None,
+        causes(looked_at, failures) if failures else [],
+        books.bounds(),
+        [],
+        books.plots(),
     )
-    report.checks = [
-        check
-        for check in report.checks
-        if check.status != "skip" or check.obligation in _OBLIGATIONS
-    ]
+    report = build_report(name, settings, found, None)
+    report.checks = [c for c in report.checks if c.status != "skip" or c.obligation in _OBLIGATIONS]
+    if not failures and spent < total:
+        report.notes.append(f"{total - spent:,} draws were left out: they have too few digits.")
+    if not failures and spent < max(total / 2, FEWEST_TRANSITIONS):
+        few = f"There are too few draws: {total:,} transitions, and a verdict needs {FEWEST_TRANSITIONS}."
+        coarse = "The draws have too few digits for the size of their moves. Save more digits."
+        report.verdict, report.summary = "inconclusive", few if spent == total else coarse
     report.seconds = time.perf_counter() - started
     return report
 
 
-def _pieces(chains: list[Floats]) -> Iterator[Floats]:
+def _rounds(chains: list[Floats]) -> Iterator[Floats]:
     """Runs of states that overlap by one. They grow, so that the bets learn from the early ones."""
     size = 16
-    for chain in chains:
-        start = 0
-        while start < len(chain) - 1:
-            yield chain[start : start + size + 1]
-            start, size = start + size, min(size * 3 // 2, _LARGEST_PIECE // chain.shape[1] + 16)
+    for length, alike in itertools.groupby(sorted(chains, key=len, reverse=True), key=len):
+        while length > 1 and (group := list(itertools.islice(alike, max(size // length, 1)))):
+            start = 0
+            while start < length - 1:
+                states = np.array([chain[start : start + size + 1] for chain in group], dtype=float)
+                yield states
+                start, size = (
+                    start + size,
+                    min(size * 3 // 2, _LARGEST_ROUND // states.shape[2] + 16),
+                )
 
 
-def _too_coarse(seen: Observation) -> bool:
-    """Whether the noise that hides the rounding would hide a typical step as well."""
-    noise = dither(seen, seen.states[0, 0]) @ np.abs(seen.problem.root)
-    step = seen.problem.step_size * seen.problem.num_steps * np.sqrt(seen.problem.dimension)
-    return bool(norm(noise) > min(step, np.sqrt(seen.problem.dimension) * step) / 4)
+def _hide_rounding(seen: Observation, total: int) -> bool:
+    """Choose the dither, and say whether the moves would still show through it.
+
+    Rounding errors that vary at random change a variance by 1/dither², which `total` draws cannot
+    detect. At a resonance the same error recurs, and shifts a mean by 1/dither.
+    """
+    problem, seen.dither = seen.problem, 1
+    typical = np.sqrt(np.mean(seen.states[:, 0] ** 2, axis=0))
+    error = norm(dither(seen, typical) @ np.abs(problem.root))
+    seen.dither = 3 * total**0.5 if least_spread(problem) < 5 * error else 4 * total**0.25
+    step = problem.step_size * min(problem.num_steps, 2) * np.sqrt(problem.dimension)
+    return bool(seen.dither * error < step / 2)

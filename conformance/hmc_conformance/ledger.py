@@ -61,8 +61,10 @@ class Ledger:
         self.tallies: dict[str, Tallies] = defaultdict(dict)
         self._lost: dict[str, set[str]] = defaultdict(set)
         self._judged: Counter[tuple[str, Method]] = Counter()
+        self._judged_on: Counter[tuple[str, str]] = Counter()
         self._remarks: dict[tuple[str, str], str] = {}
         self._sums: dict[str, Tallies] = defaultdict(dict)
+        self._quantities: dict[str, dict[str, None]] = defaultdict(dict)
         self._limits: dict[str, float] = {}
         self._paths_unpooled = False
 
@@ -86,10 +88,14 @@ class Ledger:
                     _accumulate(self.tallies[POOL if shared else problem], name, value)
                 case Sums(quantity, sums, limit):
                     self._limits[quantity] = limit
+                    self._quantities[obligation][quantity] = None
                     for where in (problem, POOL):
                         _accumulate(self._sums[quantity], where, sums)
                 case Passed(count, remark):
                     self._judged[obligation, method] += count
+                    self._judged_on.update(
+                        {(obligation, problem): count, (obligation, POOL): count}
+                    )
                     if remark:
                         self._remarks[obligation, method] = remark
         for obligation, needs in dict.fromkeys(
@@ -142,10 +148,18 @@ class Ledger:
             method,
             account.evidence[best].strongest(),
             where,
+            witness={
+                "transitions": self._judged_on[obligation, where],
+                **self._estimates(obligation, where),
+            },
             measured=round(max(account.log_value(), self.threshold) / np.log(10), 1),
             allowed=round(self.threshold / np.log(10), 1),
             unit=_EVIDENCE,
         )
+
+    def _estimates(self, obligation: str, where: str) -> dict[str, float]:
+        sums = {name: self._sums[name].get(where, [0]) for name in self._quantities[obligation]}
+        return {name: round(s[1] / s[0], 4) for name, s in sums.items() if s[0]}
 
     def passes(self) -> list[Finding]:
         """What each method has judged. A failure of the same obligation overrides these."""
@@ -188,6 +202,8 @@ class Ledger:
                 singles = [POOL, singles[0]]
             for where in singles:
                 low, high = intervals[where]
+                if high - low >= 1:  # too wide to say anything
+                    continue
                 bounds.append(
                     Bound(
                         quantity=quantity, problem=where, low=low, high=high, confidence=_CONFIDENCE

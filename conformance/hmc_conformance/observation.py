@@ -41,6 +41,7 @@ class Observation:
     roundoff: float
     rng: np.random.Generator
     resolution: Floats | float = 0
+    dither: float = 300  # noise of this many times that error hides it from the twin test
     visits: Visits | None = None
     trees: bool = False
     past: Tallies = field(default_factory=dict)

@@ -165,7 +165,7 @@ class _Run:
 
     def _pilot(self, lane: Lane) -> None:
         lanes, shrink = [other for other in self.schedule.lanes if other.name == lane.name], 1.0
-        if self._left() >= rounds.PILOT_MOST:
+        if self._left() >= rounds.PILOT_MOST and "progress" not in self.books.failures():
             outcome = next(self.host.map(rounds.pilot, [Round(lane.problem)]))
             self._book(lanes[0], outcome)
             shrink = outcome.shrink
@@ -209,6 +209,9 @@ class _Run:
         if outcome.unsupported:
             self.unsupported[lane.name] = outcome.unsupported
         lane.open &= not outcome.strayed
+        tallies = self.books.ledger(lane.batch).tallies[lane.name]
+        if "stuck" in tallies and "piloted" not in tallies:
+            lane.shrink = None
         coupled = "independence" in self.books.batch.failures
         for other in self.schedule.lanes:
             too_fine = self.dtype == "float32" and not other.listing.plan.float32

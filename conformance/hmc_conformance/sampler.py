@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from typing import Any
 
@@ -35,7 +35,7 @@ class Sampler:
                 adapter = adapter.adapter_for(claim=settings.claim, dtype=settings.dtype)
             self.adapter = adapter
             self.versions = {str(k): str(v) for k, v in getattr(adapter, "versions", {}).items()}
-        self._functions = {name: getattr(adapter, name, None) for name in OPTIONAL}
+        self._functions: dict[str, Any] = {name: getattr(adapter, name, None) for name in OPTIONAL}
         self._functions["sample"] = getattr(adapter, "sample", adapter)
         if not callable(self._functions["sample"]):
             raise InputError("the adapter has no function sample(problem, start, num_draws, rng)")
@@ -57,33 +57,34 @@ class Sampler:
         """One chain from a start of shape (d,), or a batch from starts of shape (chains, d)."""
         function = "sample" if start.ndim == 1 else "sample_batch"
         self.transitions += num_draws * (start.size // problem.dimension)
-        draws = self._call(function, problem, start.copy(), num_draws, rng, trace=trace)
         shape = (*start.shape[:-1], num_draws, problem.dimension)
-        return self._array(draws, shape, function, problem)
+        return self._call(function, problem, [shape], start.copy(), num_draws, rng, trace=trace)[0]
 
     def integrate(self, problem: Problem, q: Floats, p: Floats) -> tuple[Floats, Floats]:
-        point = self._call("integrate", problem, q.copy(), p.copy())
-        if not isinstance(point, tuple | list | np.ndarray) or len(point) != 2:
-            raise SamplerError("integrate must return a pair (q, p)", problem.name)
-        q, p = (self._array(part, q.shape, "integrate", problem) for part in point)
+        q, p = self._call("integrate", problem, [q.shape, p.shape], q.copy(), p.copy())
         return q, p
 
     def accept_probability(self, problem: Problem, q: Floats, p: Floats) -> float:
-        alpha = self._call("accept_probability", problem, q.copy(), p.copy())
-        return float(self._array(alpha, (), "accept_probability", problem))
+        return float(self._call("accept_probability", problem, [()], q.copy(), p.copy())[0])
 
     def _call(
-        self, function: str, problem: Problem, *arguments: Any, trace: list[bytes] | None = None
-    ) -> Any:
-        handout, call = problem.handout.restored(trace), self._functions[function]
-        assert call is not None
+        self,
+        function: str,
+        problem: Problem,
+        shapes: list[tuple[int, ...]],
+        *arguments: Any,
+        trace: list[bytes] | None = None,
+    ) -> list[Floats]:
+        handout = problem.handout.restored(trace)
         with self._guard(function, problem.name), np.errstate(all="ignore"):
             started = time.perf_counter()
-            result = call(handout, *arguments)
-            if hasattr(result, "block_until_ready"):  # JAX is still computing, and calling back
-                result.block_until_ready()
+            result = self._functions[function](handout, *arguments)
+            # A lazy result, such as JAX's, is still being computed until it is converted.
+            arrays = _arrays(function, result, shapes)
             self.seconds += time.perf_counter() - started
-        return result
+        coarse = any(array.dtype == np.float32 for array in arrays)
+        self.dtypes[function] = self.settings.dtype or ("float32" if coarse else "float64")
+        return [array.astype(float) for array in arrays]
 
     @contextmanager
     def _guard(self, doing: str, problem: str | None) -> Iterator[None]:
@@ -104,23 +105,24 @@ class Sampler:
         finally:
             self.watch(None)
 
-    def _array(self, value: Any, shape: tuple[int, ...], function: str, problem: Problem) -> Floats:
+
+def _arrays(function: str, result: Any, shapes: list[tuple[int, ...]]) -> list[Floats]:
+    if len(shapes) == 2 and (not isinstance(result, Sized) or len(result) != 2):
+        raise SamplerError(f"{function} must return a pair (q, p)")
+    arrays = []
+    for value, shape in zip(result if len(shapes) == 2 else [result], shapes, strict=True):
         try:
             array = np.asarray(value)
-        except Exception as error:
-            cause = f"{function} returned something that is not an array: {error}"
-            raise SamplerError(cause, problem.name) from None
+        except (TypeError, ValueError) as error:
+            raise SamplerError(f"{function} returned no array: {error}") from None
         if array.dtype.kind not in "fiu" or array.dtype == np.float16:
             found = f"an array of {array.dtype}" if array.ndim else type(value).__name__
             found = "None" if value is None else found
-            raise SamplerError(f"{function} returned {found}, not float32 or float64", problem.name)
+            raise SamplerError(f"{function} returned {found}, not float32 or float64")
         if array.shape != shape:
-            raise SamplerError(
-                f"{function} returned shape {array.shape}, not {shape}", problem.name
-            )
-        returned: Dtype = "float32" if array.dtype == np.float32 else "float64"
-        self.dtypes[function] = self.settings.dtype or returned
-        return array.astype(float)
+            raise SamplerError(f"{function} returned shape {array.shape}, not {shape}")
+        arrays.append(array)
+    return arrays
 
 
 def _declared(adapter: Any, settings: Settings) -> Settings:

@@ -58,6 +58,7 @@ class Schedule:
         assert settings.budget is not None
         self.budget, self._trees = settings.budget, settings.claim == "nuts"
         self.lanes: list[Lane] = []
+        self._thrifty = settings.fail_fast  # small rounds save transitions, and cost our own time
         leapfrog = settings.claim in ("hmc", "nuts")
         for batch in (False, True) if "sample_batch" in profile.functions else (False,):
             # A batch of trees goes on asking for gradients for the chains that have stopped.
@@ -81,8 +82,9 @@ class Schedule:
             self._long_chain_due = False
             slots.append(_charged(lanes[0], 1, min(_LONGEST, left // 30 + 1)))
         shares = self._shares(lanes, spent, heat)
-        size = min(left, _LARGEST_WAVE, max(6, spent // 5 if spent < _EARLY else spent))
-        least = 1 if size == left else min(max(2, size // 10), 1000)
+        thrifty = max(6, spent // 5 if spent < _EARLY else spent // 2)
+        size = min(left, _LARGEST_WAVE, thrifty if self._thrifty else max(300, 3 * spent))
+        least = 1 if size == left else min(max(2, size // 12), 1000)
         for _ in range(100):
             for lane, share in zip(lanes, shares, strict=True):
                 lane.credit += size * share

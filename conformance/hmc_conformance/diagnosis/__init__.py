@@ -39,7 +39,9 @@ def _explanations(
     readable = [seen for seen in traced if seen.readable]
     yield _of_readable_paths(readable)
     yield draws.strays(rounds)
+    yield draws.zeroed(traced)
     yield draws.never_rejects(sound)
+    yield draws.never_moves(rounds)
 
 
 def _of_readable_paths(rounds: list[Observation]) -> Iterator[Cause]:

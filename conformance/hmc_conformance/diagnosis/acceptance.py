@@ -16,7 +16,7 @@ from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import accept_probability
 
 _FLOOR = 1e-5  # the chance allowed for a decision that a rule forbids
-_SURE, _MARGIN, _PARAMETER = 15, 6, 4  # in natural logarithms of a likelihood ratio
+_SURE, _MARGIN, _PARAMETER = 12, 6, 7  # in natural logarithms of a likelihood ratio
 
 
 class Moves(NamedTuple):

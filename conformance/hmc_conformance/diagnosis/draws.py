@@ -33,7 +33,7 @@ def slips(rounds: list[Observation], failures: dict[str, Finding]) -> Iterator[C
     moved = [seen.moved.reshape(seen.shape) for seen in rounds]
     first = np.concatenate([each[:, 0] for each in moved])
     later = np.concatenate([each[:, 1:].ravel() for each in moved])
-    if "progress" in failures:
+    if "progress" in failures and "coordinate" in failures["progress"].witness:
         yield Cause(id="frozen", text=failures["progress"].summary)
     elif (
         later.any()
@@ -69,6 +69,21 @@ def strays(rounds: list[Observation]) -> Iterator[Cause]:
         text = "A proposal is accepted although its energy is not finite."
         hint = " Note that Python's min(0, nan) is 0." if not np.isinf(potentials).any() else ""
         yield Cause(id="non-finite-accepted", text=text + hint)
+
+
+def zeroed(traced: list[Observation]) -> Iterator[Cause]:
+    for seen in traced:
+        assert seen.visits is not None
+        lost = np.isnan(seen.visits.gradient[:-1]).any(axis=1)
+        if (lost & ~seen.visits.q[1:].any(axis=1)).any():
+            text = "A path that turns NaN is set to 0 and goes on. It must be rejected."
+            yield Cause(id="non-finite-accepted", text=text)
+            return
+
+
+def never_moves(rounds: list[Observation]) -> Iterator[Cause]:
+    if sum(len(seen.moved) for seen in rounds) >= 20 and not any(s.moved.any() for s in rounds):
+        yield Cause(id="frozen", text="The chain never moves.")
 
 
 def never_rejects(rounds: list[Observation]) -> Iterator[Cause]:

@@ -9,23 +9,26 @@ from hmc_conformance.diagnosis.grouping import by_problem
 from hmc_conformance.observation import Observation
 from hmc_conformance.report import Cause
 from hmc_conformance.trace.frame import UNIT_ROUNDOFF, Points, norm
-from hmc_conformance.trace.shapes import Step, last_steps, last_triples
+from hmc_conformance.trace.shapes import Step, counted_paths, exact_steps, last_triples
 
 
 def causes(rounds: list[Observation]) -> Iterator[Cause]:
     odd = [seen for seen in rounds if not seen.readable and not seen.problem.wall]
     yield from _lengths([seen for seen in rounds if not seen.trees and not seen.problem.wall])
     for group in by_problem(odd):
-        if group[0].problem.num_steps < 3 and not group[0].trees:
-            continue
-        fits = [step for seen in group[:12] for step in last_steps(seen)]
-        triples = [
-            triple for seen in group[:12] for _, triple, drift in last_triples(seen) if not drift
-        ]
-        if 2 * len(fits) > len(triples):
-            found = list(_named(fits, group[0]))
+        first, counted = group[0], [counted_paths(seen) for seen in group[:12]]
+        if whole := all(counted) and not first.trees:
+            triples = [triple for paths in counted if paths for triple in paths.triples()]
+        elif first.trees or first.problem.num_steps > 2:
+            triples = [triple for seen in group[:12] for triple in last_triples(seen)]
         else:
-            found = list(_regressed(triples, group[0]))[:1] if triples else []
+            continue
+        fits = list(exact_steps(first.problem, triples))
+        if 3 * len(fits) > len(triples) * (2.7 if whole else 1):
+            # The last step alone does not speak for a path that has more gradients than steps.
+            found = [c for c in _named(fits, first) if whole or first.trees or c.id != "step-size"]
+        else:
+            found = list(_regressed([t.points for t in triples], first))[:1] if triples else []
         if found:
             yield from found
             return
@@ -100,19 +103,19 @@ def _regressed(triples: list[Points], seen: Observation) -> Iterator[Cause]:
         text = f"Each step multiplies the momentum by {1 + fitted[1]:.12g}, so volume is not kept."
         yield Cause(id="damping", text=text)
     if len(triples) >= 2 * problem.dimension:
-        matrix = np.linalg.lstsq(force, bend)[0]
-        if (norm(bend - force @ matrix) <= 4 * tolerance).all():
+        # Each row counts by its precision, or a path that has blown up would drown the others.
+        matrix = np.linalg.lstsq(force / tolerance[:, None], bend / tolerance[:, None])[0]
+        if (norm(bend - force @ matrix) <= 4 * tolerance).mean() > 0.9:
             used = problem.inverse_root.T @ matrix.T @ problem.inverse_root
             if np.allclose(used, problem.inverse_mass, 0, 2e-7 * np.abs(used).max()):
                 yield Cause(id="float32", text="The mass matrix is rounded to float32.")
-            text = f"The drift uses another matrix than M⁻¹. Its first row is {_row(used)}, not {_row(problem.inverse_mass)}."
+            i, j = np.unravel_index(np.abs(used - problem.inverse_mass).argmax(), used.shape)
+            text = (
+                f"The drift uses another matrix than M⁻¹. On {problem.name}, entry ({i}, {j}) is "
+                f"{used[i, j].round(9) + 0:.6g}, not {problem.inverse_mass[i, j].round(9) + 0:.6g}."
+            )
             yield Cause(id="drift-mass", text=text)
     relative = norm(bend - force) / coarse
     if len(triples) >= 8 and 1e-4 < np.median(relative) and relative.max() <= 1:
         text = "The path has rounding errors of float32's size. If that is meant, pass --dtype float32."
         yield Cause(id="float32", text=text)
-
-
-def _row(matrix: np.ndarray) -> str:
-    entries = [f"{entry:.4g}" for entry in matrix[0, :4].round(9) + 0]
-    return f"({', '.join(entries)}{', ...' * (len(matrix) > 4)})"

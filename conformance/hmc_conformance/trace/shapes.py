@@ -15,6 +15,7 @@ from hmc_reference.arithmetic import Floats
 from hmc_reference.leapfrog import steps as leapfrog_steps
 
 _ENOUGH = 64  # moves of a round that are looked at one by one
+_NO_LUCK = 1e-13
 
 
 def beside_oracle(seen: Observation, position: Floats, gradient: Floats) -> dict[str, Floats]:
@@ -27,6 +28,14 @@ def beside_oracle(seen: Observation, position: Floats, gradient: Floats) -> dict
     return {"momentum": p, "path": path, "oracle_path": np.array(oracle)}
 
 
+class Triple(NamedTuple):
+    """Three points in a row, and whether the draw lies half a drift beyond the last."""
+
+    transition: int
+    points: Points
+    half_drift: bool = False
+
+
 class Counted(NamedTuple):
     """Paths cut from the trace by counting L points for each. Each begins with its state."""
 
@@ -34,6 +43,12 @@ class Counted(NamedTuple):
     points: Points
     gap: Floats  # from the leapfrog's prediction, at steps 2 to L
     tolerance: Floats
+
+    def triples(self) -> list[Triple]:
+        return [
+            Triple(int(self.transition[i]), self.points.at((i, slice(step, step + 3))))
+            for i, step in np.argwhere(np.isfinite(self.gap))[:_ENOUGH]
+        ]
 
 
 def counted_paths(seen: Observation) -> Counted | None:
@@ -56,7 +71,7 @@ def counted_paths(seen: Observation) -> Counted | None:
     return Counted(transition, path, norm(position[:, 2:] - expected), tolerance)
 
 
-def last_triples(seen: Observation) -> Iterator[tuple[int, Points, bool]]:
+def last_triples(seen: Observation) -> Iterator[Triple]:
     """For each move, the three points that lead up to the draw, and whether half a drift follows."""
     chain, points = seen.visited
     for transition in np.flatnonzero(seen.moved)[:_ENOUGH]:
@@ -65,7 +80,7 @@ def last_triples(seen: Observation) -> Iterator[tuple[int, Points, bool]]:
         ahead = predict(own.position[1:-1], last.position, last.gradient, seen.problem.step_size)
         for half_drift, ends in enumerate([last.position, (last.position + ahead) / 2]):
             for row in np.flatnonzero(norm(ends - draw) <= (1 + half_drift) * last.error)[:1]:
-                yield int(transition), own.at(slice(row, row + 3)), bool(half_drift)
+                yield Triple(int(transition), own.at(slice(row, row + 3)), bool(half_drift))
 
 
 class Step(NamedTuple):
@@ -105,17 +120,17 @@ def _drift_matrices(problem: Problem) -> dict[str, Floats]:
     return {name: problem.root.T @ matrix @ problem.root for name, matrix in matrices.items()}
 
 
-def last_steps(seen: Observation) -> Iterator[Step]:
-    """The exact fits to the last step of each move. They need three dimensions to mean anything."""
-    triples = list(last_triples(seen)) if seen.problem.dimension >= 3 else []
-    matrices = _drift_matrices(seen.problem) if triples else {}
+def exact_steps(problem: Problem, triples: list[Triple]) -> Iterator[Step]:
+    """The triples that some leapfrog fits exactly, in enough dimensions for that to be no luck."""
+    matrices = _drift_matrices(problem) if triples else {}
     for transition, (position, gradient, _, error), half_drift in triples:
         bend, tolerance = -np.diff(position, 2, axis=0)[0], error.sum()
+        # A chance fit would have to be this close in each of the other d - 1 directions.
+        if (tolerance / norm(bend)) ** min(len(bend) - 1, 6) > _NO_LUCK:
+            continue
         for name, matrix in matrices.items():
-            force = matrix @ gradient[1] * seen.problem.step_size**2
+            force = matrix @ gradient[1] * problem.step_size**2
             factor, precision = bend @ force / (force @ force), 2 * tolerance / norm(force)
-            # A chance fit would have to be this close in each of the other d - 1 directions.
-            luck = (tolerance / norm(bend)) ** min(len(bend) - 1, 6)
-            if norm(bend - factor * force) <= tolerance and luck < 1e-13:
+            if norm(bend - factor * force) <= tolerance:
                 yield Step(transition, name, float(factor), float(precision), half_drift)
                 break

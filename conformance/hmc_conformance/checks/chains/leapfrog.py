@@ -9,7 +9,7 @@ import numpy as np
 from hmc_conformance.checks.registry import Events, Passed, Refutation, Tally, chainwise
 from hmc_conformance.observation import Observation
 from hmc_conformance.trace.frame import UNIT_ROUNDOFF
-from hmc_conformance.trace.shapes import beside_oracle, counted_paths, last_steps
+from hmc_conformance.trace.shapes import beside_oracle, counted_paths, exact_steps, last_triples
 
 _MANY_STEPS = 64
 _MANY_REJECTIONS = 8
@@ -41,7 +41,7 @@ def _another_length(seen: Observation) -> Events:
 
 def _another_step(seen: Observation) -> Events:
     """A draw is, to rounding error, one step of some other integrator from the points before it."""
-    for fit in last_steps(seen):
+    for fit in exact_steps(seen.problem, list(last_triples(seen))):
         if not fit.is_reference:
             summary = f"A draw is the end of a path that {fit.description}."
             yield Refutation(summary, seen.witness(fit.transition))

@@ -35,6 +35,8 @@ def _frozen(seen: Observation) -> Events:
     expected = reference.accept_probability(q, p).sum()
     yield Tally("expected moves", expected)
     expected += seen.past.get("expected moves", 0)
-    if expected >= _EXPECTED_MOVES:
+    if expected >= _EXPECTED_MOVES and not seen.trees:
+        yield Tally("stuck", 1)  # `transition` fails; a pilot then tries smaller steps
+    elif expected >= _EXPECTED_MOVES:
         summary = f"The chain never moved, where the reference moves about {expected:.0f} times."
         yield Refutation(summary, seen.witness(0))

@@ -5,6 +5,7 @@ of them all has mean 1. It needs no trace, no exact start and no mixing.
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,20 +14,19 @@ from hmc_conformance.checks.registry import Bets, Errors, Events, Passed, Tally,
 from hmc_conformance.observation import Observation
 from hmc_conformance.problem import Problem
 from hmc_conformance.trace.frame import norm
-from hmc_reference import Gaussian
+from hmc_reference import HMC, Gaussian
 from hmc_reference.arithmetic import Floats
 from hmc_reference.kernel import transition
 
 # A move can win at most log(twins + 1), so the first rounds, which meet gross faults, have more.
 _TWINS = ((300, 63), (3000, 15), (np.inf, 3))
-# Noise this many times the rounding error is added to all the moves, to hide which was rounded.
-DITHER = 300
 _STRENGTHS = (0.6, -0.6, 2.2, -2.2)
 
 
 def dither(seen: Observation, q: Floats) -> Floats:
+    """The size of the noise that is added to all the moves, to hide which one was rounded."""
     size = np.abs(q) + np.sqrt(np.diag(seen.problem.inverse_mass)) * seen.problem.step_size
-    return np.asarray(DITHER * (seen.roundoff * size + seen.resolution))
+    return np.asarray(seen.dither * (seen.roundoff * size + seen.resolution))
 
 
 @chainwise("transition", needs="no paths")
@@ -117,25 +117,40 @@ def implied(
     problem: Problem, gradient: Floats, jump: Floats, climb: Floats
 ) -> tuple[Floats, Floats]:
     """On a Gaussian the leapfrog is linear, so a move gives away its whitened momentum and ΔH."""
-    drift_by_gradient, momentum_by_jump, end_by_gradient, end_by_momentum = _linear_maps(problem)
-    z = (jump - gradient @ drift_by_gradient) @ momentum_by_jump
-    end = gradient @ end_by_gradient + z @ end_by_momentum
+    maps = _linear_maps(problem)
+    z = (jump - gradient @ maps.jump_by_gradient) @ maps.momentum_by_jump
+    end = gradient @ maps.end_by_gradient + z @ maps.end_by_momentum
     return z, climb + (norm(end) ** 2 - norm(z) ** 2) / 2
 
 
-@lru_cache(64)
-def _linear_maps(problem: Problem) -> tuple[Floats, Floats, Floats, Floats]:
+class _Maps(NamedTuple):
+    jump_by_gradient: Floats
+    jump_by_momentum: Floats
+    end_by_gradient: Floats
+    end_by_momentum: Floats
+    momentum_by_jump: Floats
+
+
+@lru_cache(16)
+def _linear_maps(problem: Problem) -> _Maps:
+    """By running the reference from unit gradients and from unit momenta."""
     assert isinstance(problem.target, Gaussian)
-    free = Gaussian(np.zeros(problem.dimension), problem.target.covariance.entries)
-    reference = Problem(free, problem.step_size, problem.num_steps, problem.mass).reference
+    centred = Gaussian(np.zeros(problem.dimension), problem.target.covariance.matrix)
+    reference = HMC(centred, problem.step_size, problem.num_steps, problem.mass, digits=None)
     root, zero = problem.root, np.zeros_like(problem.root)
-    unit_gradients = root.T @ free.covariance.matrix
-    q, p = reference.integrate(np.vstack([unit_gradients, zero]), np.vstack([zero, root.T]))
-    by_gradient, by_momentum = np.split((q - np.vstack([unit_gradients, zero])) @ root, 2)
+    starts = np.vstack([root.T @ centred.covariance.matrix, zero])
+    q, p = reference.integrate(starts, np.vstack([zero, root.T]))
+    jumps = np.split(np.nan_to_num((q - starts) @ root).clip(-1e100, 1e100), 2)
+    ends = np.split(p @ problem.inverse_root.T, 2)
     # At a resonance the move hides the momentum. A pseudo-inverse leaves that part out.
-    inverse = np.linalg.pinv(np.nan_to_num(by_momentum), rcond=1e-6)
-    end_by_gradient, end_by_momentum = np.split(p @ problem.inverse_root.T, 2)
-    return by_gradient, inverse, end_by_gradient, end_by_momentum
+    return _Maps(jumps[0], jumps[1], ends[0], ends[1], np.linalg.pinv(jumps[1], rcond=1e-6))
+
+
+def least_spread(problem: Problem) -> float:
+    """How far the momentum can move the chain where it can do least, which at a resonance is 0."""
+    if not isinstance(problem.target, Gaussian):
+        return np.inf
+    return float(np.linalg.norm(_linear_maps(problem).jump_by_momentum, -2))
 
 
 def _payoffs(log_weights: list[Floats]) -> Floats:
