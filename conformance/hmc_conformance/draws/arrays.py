@@ -1,11 +1,12 @@
 """Arrays, data frames and ArviZ data as tables."""
 
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hmc_conformance.draws.table import Table
+from hmc_conformance.draws.table import Table, shown
 from hmc_conformance.errors import InputError
 from hmc_reference.arithmetic import Floats
 
@@ -20,6 +21,7 @@ def read_npy(path: Path) -> Table:
 
 def read_netcdf(path: Path) -> Table:
     try:
+        import h5netcdf  # noqa: F401  (xarray would not say that it is missing)
         import xarray
 
         with xarray.open_datatree(path, engine="h5netcdf") as tree:
@@ -61,7 +63,9 @@ def from_frame(frame: Any) -> Table:
             table.values[:, j] = column.to_numpy(dtype=float)
         except (TypeError, ValueError):
             table.values[:, j] = column.factorize()[0]
-            table.flaws[j] = f"{table.title(j)} holds something other than numbers"
+            row = next((i for i, cell in enumerate(column) if not isinstance(cell, Real)), 0)
+            cell = shown(str(column.iloc[row]))
+            table.flaws[j] = f"{table.place(row)}, {table.title(j)}: {cell} is not a number"
     return table
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from hmc_reference.arithmetic import Floats
 
 _BLOCKS, _BLOCK_ROWS = 8, 100
-_ALL_DIGITS = 17
+_ALL_DIGITS = 15  # that every double keeps; more are not counted
+_ALL_PLACES = 320
 _USUAL_DIGITS = 6  # printf's default, assumed where every row is the same
 
 
@@ -31,12 +32,11 @@ def find_rounding(chains: list[Floats]) -> Rounding:
     # A coordinate that stays at 0 has few digits, whatever the format. Go by the others.
     others = np.nan_to_num(np.fmin.reduce(counts), nan=_USUAL_DIGITS)
     digits, places = np.where(np.isnan(counts), others, counts).T
-    relative, absolute = 5 * 10**-digits, 0.5 * 10 ** -np.maximum(places, -300)
+    relative, absolute = 5 * 10.0**-digits, 0.5 * 10.0 ** -np.maximum(places, -300)
     # One relative error serves all: that of the finest column which needs one. Coarser columns
     # make up the difference in absolute terms.
-    common = min(relative[digits < _ALL_DIGITS], default=0)
+    common = min(relative[digits < _ALL_DIGITS], default=relative.max())
     absolute += np.maximum(relative - common, 0) * largest
-    common = max(common, 2.0**-53)
     if np.all(np.abs(_single(blocks) - blocks) <= 10 * (common * np.abs(blocks) + absolute)):
         common += 2.0**-24  # they may have been float32 before they were printed
     return Rounding(float(common), absolute)
@@ -61,14 +61,20 @@ def _count_column(blocks: Floats, largest: float) -> Floats:
 def _count(values: Floats, largest: float) -> tuple[float, float]:
     shortest = _single(values) if np.array_equal(_single(values), values) else values
     numbers = [Decimal(str(x)).normalize().as_tuple() for x in shortest if x]
-    each = np.array([(len(number.digits), -int(number.exponent)) for number in numbers], float)
+    digits = np.array([len(number.digits) for number in numbers])
+    places = np.array([-int(number.exponent) for number in numbers])
+    is_largest = digits - places > Decimal(str(largest)).adjusted()
     # Not the most: a start may be written in full, and a spreadsheet gives small numbers more
     # places. Not the median either, which would be needlessly coarse.
-    digits, places = np.quantile(each, 0.9, axis=0, method="higher")
-    # If numbers as large as any have all those places, then the places alone bound the error.
-    is_largest = each[:, 0] - each[:, 1] > Decimal(str(largest)).adjusted()
-    is_fixed = np.count_nonzero(is_largest & (each[:, 1] == places)) > 2
-    return _ALL_DIGITS if is_fixed else digits, places
+    usual_digits, usual_places = np.quantile([digits, places], 0.9, axis=1, method="higher")
+    usual_digits = min(usual_digits, _ALL_DIGITS)
+    # One count is enough where the numbers rule out the other format: the largest have all the
+    # places, or most have all the digits and few have all the places.
+    if np.count_nonzero(is_largest & (places == usual_places)) > 2 and usual_digits < _ALL_DIGITS:
+        return _ALL_DIGITS, usual_places
+    if np.mean(digits >= usual_digits) > 0.7 and np.mean(places >= usual_places) < 0.3:
+        return usual_digits, _ALL_PLACES
+    return usual_digits, usual_places
 
 
 def _single(values: Floats) -> Floats:

@@ -33,10 +33,10 @@ def list_sources(draws: Any) -> list[tuple[str, Any]]:
 def read_table(source: Any, dimension: int) -> Table:
     if _is_path(source):
         return _read_file(Path(source), dimension)
-    if any(hasattr(source, name) for name in ("iloc", "dims", "groups")):
-        if not hasattr(source, "iloc"):
-            return arrays.from_groups(source)
+    if hasattr(source, "iloc"):
         return arrays.from_frame(source.to_frame() if source.ndim == 1 else source)
+    if hasattr(source, "dims") or hasattr(source, "groups"):
+        return arrays.from_groups(source)
     return arrays.from_array(source)
 
 

@@ -92,7 +92,7 @@ class Client:
                 if not set(names) <= set(OPTIONAL):
                     raise self._wire.unexpected(words, f"some of {', '.join(OPTIONAL)}")
                 vars(self).update({name: getattr(self, f"_{name}") for name in names})
-            case ["budget", count] if count.isdecimal():
+            case ["budget", count] if count.isdecimal() and 0 < int(count) <= 10**10:
                 self.budget = int(count)
             case ["version", name, *text]:
                 self.versions[name] = " ".join(text)

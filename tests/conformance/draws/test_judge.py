@@ -41,6 +41,12 @@ def test_a_chain_that_never_leaves_a_round_start(problem):
     assert check_draws(np.zeros((2000, 3)), problem).verdict == "differs"
 
 
+@pytest.mark.parametrize("digits", ["%.17g", "%.6g"])
+def test_a_chain_that_blows_up_is_not_taken_for_a_rounded_one(chain, problem, digits):
+    growing = chain * 1.05 ** np.arange(len(chain))[:, None]
+    assert check_draws(np.char.mod(digits, growing).astype(float), problem).exit_code == 1
+
+
 def test_too_few_digits(chain, problem):
     assert check_draws(chain.round(), problem).verdict == "inconclusive"
 

@@ -219,6 +219,13 @@ def test_a_mistake_names_its_place(x, path, problem, write, message):
         read_draws(path, problem)
 
 
+def test_a_bad_cell_in_a_data_frame(x, problem):
+    table = frame(x).astype(object)
+    table.iloc[7, 2] = "lost"
+    with pytest.raises(InputError, match=r"row 8, column 3 \('c'\): 'lost' is not a number"):
+        read_draws(table, problem)
+
+
 def test_chains_that_do_not_belong_together(x, path, problem):
     np.savetxt(path, x)
     with pytest.raises(InputError, match="given twice"):

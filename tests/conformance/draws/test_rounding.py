@@ -37,8 +37,8 @@ def test_the_bound_holds_and_is_not_far_off(name, mean, scale):
 
 def test_full_precision_is_not_taken_for_less(chain):
     relative, absolute = find_rounding([chain])
-    assert relative < 1e-15
-    assert absolute.max() < 1e-14
+    assert relative < 1e-14
+    assert absolute.max() < 1e-13
 
 
 def test_fixed_places_cost_no_more_than_they_must(chain):
@@ -48,4 +48,4 @@ def test_fixed_places_cost_no_more_than_they_must(chain):
 
 
 def test_a_frozen_coordinate_does_not_look_rounded(chain):
-    assert find_rounding([chain * [1, 0, 1]]).absolute.max() < 1e-14
+    assert find_rounding([chain * [1, 0, 1]]).absolute.max() < 1e-13
