@@ -109,7 +109,7 @@ def adapter_for(claim: str | None, dtype: str | None) -> SimpleNamespace:
 
     return SimpleNamespace(
         versions={"cmdstan": version(cmdstan)},
-        budget=30_000,
+        budget=None if nuts else 90_000,
         sample=sample,
         sample_batch=sample_batch if nuts else None,  # the static engine refuses num_chains
     )

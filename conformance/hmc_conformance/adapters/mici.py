@@ -59,7 +59,6 @@ def adapter_for(claim: str | None, dtype: str | None) -> SimpleNamespace:
     nuts = claim == "nuts"
     return SimpleNamespace(
         versions=installed("mici"),
-        budget=20_000 if nuts else 100_000,
         sample=partial(sample, nuts),
         integrate=integrate,
         accept_probability=None if nuts else accept_probability,

@@ -89,7 +89,7 @@ def adapter_for(claim: str | None, dtype: str | None) -> SimpleNamespace:
     nuts, dtype = claim == "nuts", dtype or "float64"
     return SimpleNamespace(
         versions=installed("pymc", "pytensor"),
-        budget=20_000 if nuts else 60_000,
+        budget=None if nuts else 160_000,
         sample=partial(sample, nuts, dtype),
         integrate=partial(integrate, nuts, dtype),
         accept_probability=None if nuts else partial(accept_probability, dtype),

@@ -72,7 +72,7 @@ def adapter_for(claim: str | None, dtype: str | None) -> SimpleNamespace:
     nuts, precision = claim == "nuts", getattr(torch, dtype or "float64")
     return SimpleNamespace(
         versions=installed("pyro-ppl", "torch"),
-        budget=5_000 if nuts else 20_000,
+        budget=12_000 if nuts else 40_000,
         sample=partial(sample, nuts, precision),
         integrate=partial(integrate, precision),
         accept_probability=None if nuts else partial(accept_probability, precision),
