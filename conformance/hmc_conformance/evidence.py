@@ -23,19 +23,26 @@ def _penalty(stake: Floats) -> Floats:
     return np.asarray(-np.log1p(-stake) - stake)
 
 
+def _products(factors: Floats) -> Floats:
+    """Of eight at a time, which cannot overflow, to save on logarithms."""
+    whole = factors.shape[1] // 8
+    blocks = factors[:, : 8 * whole].reshape(len(factors), 8, whole)
+    return np.hstack([blocks.prod(axis=1), factors[:, 8 * whole :]])
+
+
 def _log_growth(payoffs: Floats) -> Floats:
-    """Σ log(1 + λ(payoff - 1)) over the rows, for each stake λ and each column."""
-    if not (payoffs >= 0).all():
+    """Σ log(1 + λ(payoff - 1)) over the observations, for each stake λ and each row."""
+    if not payoffs.min(initial=0) >= 0:
         raise FloatingPointError("a payoff is negative or NaN, which is a fault in the suite")
     gains = np.minimum(payoffs, _LARGEST_PAYOFF) - 1
     with np.errstate(divide="ignore"):
-        large = [np.log(1 + stake * gains).sum(axis=0) for stake in _LARGE]
-    squares = np.einsum("ij,ij->j", gains, gains)
-    return np.vstack([*large, _SMALL * gains.sum(axis=0) - _penalty(_SMALL) * squares])
+        large = [np.log(_products(1 + stake * gains)).sum(axis=1) for stake in _LARGE]
+    squares = np.einsum("ij,ij->i", gains, gains)
+    return np.vstack([*large, _SMALL * gains.sum(axis=1) - _penalty(_SMALL) * squares])
 
 
 class Evidence(NamedTuple):
-    """The log wealth of each gambler. Each column of payoffs has a label that says what it sees."""
+    """The log wealth of each gambler. Each row of payoffs has a label that says what it sees."""
 
     labels: tuple[str, ...]
     log_shares: Floats
@@ -43,12 +50,12 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(cls, payoffs: dict[str, Floats]) -> "Evidence":
-        """Each label gets an equal share, and splits it among its columns and the stakes."""
-        widths = [columns.shape[1] for columns in payoffs.values()]
+        """Each label gets an equal share, and splits it among its rows and the stakes."""
+        widths = [len(rows) for rows in payoffs.values()]
         return cls(
             tuple(np.repeat(list(payoffs), widths).tolist()),
             -np.log(np.repeat(widths, widths) * len(payoffs) * len(STAKES)),
-            np.hstack([_log_growth(columns) for columns in payoffs.values()]),
+            np.hstack([_log_growth(rows) for rows in payoffs.values()]),
         )
 
     def then(self, later: "Evidence") -> "Evidence":

@@ -17,6 +17,7 @@ from hmc_conformance.checks.registry import (
 )
 from hmc_conformance.evidence import Evidence
 from hmc_conformance.observation import Observation
+from hmc_conformance.trace.frame import total
 
 
 class Winnings(NamedTuple):
@@ -68,7 +69,7 @@ def _condensed(
 def strays(seen: Observation) -> list[Result]:
     """A draw outside the support refutes the sampler at once, and leaves nothing else to judge."""
     with np.errstate(all="ignore"):
-        outside = ~np.isfinite(seen.points.potential) | ~np.isfinite(seen.states).all(axis=-1)
+        outside = ~np.isfinite(seen.points.potential + total(seen.states))
         if not outside.any():
             return []
         q = seen.states[outside]

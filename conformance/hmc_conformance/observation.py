@@ -109,7 +109,7 @@ class Observation:
         if found is None:
             return None
         first = np.flatnonzero(found.step == 1)
-        gap = norm(found.points.position - self.ends.position[found.transition])
+        gap = norm(found.points.position - self.ends.position.take(found.transition, 0))
         hits = np.flatnonzero((gap <= found.points.error) & self.moved[found.transition])
         hits = hits[np.argsort(-gap[hits])]  # of two points that close, the nearer is written last
         landing = np.zeros(len(first), dtype=int)

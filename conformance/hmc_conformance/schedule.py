@@ -17,7 +17,7 @@ from hmc_reference.arithmetic import Floats
 _EARLY = 3000  # transitions in which the plans' early shares hold, and the waves grow slowly
 _LARGEST_WAVE = 120_000
 _LARGEST_ROUND, _LARGEST_ROUND_NUMBERS = 4096, 100_000
-_LENGTHS = (16, 12, 24, 16, 8, 16, 48)
+_LENGTHS = (24, 16, 32, 20, 12, 24, 48)
 _LONGEST = 1200  # one such chain meets what a sampler does only every 100 or 1,000 draws
 
 
@@ -95,7 +95,7 @@ class Schedule:
 
     def _shares(self, lanes: list[Lane], spent: int, heat: Callable[[Lane], float]) -> Floats:
         """The plans' shares, of which two thirds follow the evidence where there is any."""
-        early = spent < _EARLY
+        early = spent < (_EARLY if self._thrifty else _EARLY / 10)
         batched = (0.5 if self._trees or early else 0.9) * any(lane.batch for lane in lanes)
         planned = np.array(
             [

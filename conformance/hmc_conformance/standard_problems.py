@@ -98,7 +98,7 @@ _THREE = [1, 0.75, 0.45]
 # fmt: off
 _ROWS = [
     _Row(Plan("correlated Gaussian", 30, 14), _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
-    _Row(Plan("wide Gaussian", 22, 2), _gaussian(_MANY, False), 200, 0.63, 4, "diagonal", 3000),
+    _Row(Plan("wide Gaussian", 22, 0.6), _gaussian(_MANY, False), 200, 0.63, 4, "diagonal", 3000),
     _Row(Plan("NaN wall", 9, 7), _wall([1], "nan"), 1, 1.2, 3, "identity"),
     _Row(Plan("NaN-gradient wall", 8, 6), _wall(_THREE, "nan-gradient"), 3, 0.37, 4, "dense"),
     _Row(Plan("small Gaussian", 6, 12), _gaussian([1.55, 1, 0.6]), 3, 1.04, 2, "dense", 0.1),

@@ -216,7 +216,13 @@ class Float64(Arithmetic):
 
     def linear(self, matrix: Matrix) -> Map:
         transpose = np.ascontiguousarray(matrix.T)
-        return lambda x: x.dot(transpose) if x.ndim < 3 else x @ transpose
+        
+        def apply(x: Vector) -> Vector:
+            if x.ndim < 3:
+                return x.dot(transpose)
+            return x.reshape(-1, len(transpose)).dot(transpose).reshape(x.shape)  # one BLAS call
+
+        return apply
 
     def inverse(self, matrix: Matrix) -> Matrix:
         inverse = np.linalg.inv(matrix)

@@ -31,9 +31,9 @@ def pointwise(
 
 
 class Bets(NamedTuple):
-    """Payoffs (see `evidence`), with a row for each observation, under what a win would mean.
+    """Payoffs (see `evidence`), with a column for each observation, under what a win would mean.
 
-    The labels and the widths must be the same in every round and on every problem. Where several
+    The labels and the numbers of rows must be the same in every round and on every problem. Where several
     behaviours are allowed, each has its own bets under its `variant`, and all must lose.
     """
 

@@ -6,12 +6,19 @@ import numpy as np
 
 from hmc_conformance.problem import Problem
 from hmc_reference.arithmetic import FLOAT64, Floats
+from hmc_reference.mass import multiplier
 
 UNIT_ROUNDOFF = {"float32": 2.0**-24, "float64": 2.0**-53}
 
 
+def total(vectors: Floats) -> Floats:
+    """The sum along the last axis. NumPy's own is several times slower when that axis is short."""
+    sums = vectors.reshape(-1, vectors.shape[-1]).dot(np.ones(vectors.shape[-1]))
+    return np.asarray(sums.reshape(vectors.shape[:-1]))
+
+
 def norm(vectors: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.einsum("...i,...i", vectors, vectors)))
+    return np.sqrt(total(vectors * vectors))
 
 
 class Points(NamedTuple):
@@ -23,6 +30,8 @@ class Points(NamedTuple):
     error: Floats
 
     def at(self, index: Any) -> "Points":
+        if isinstance(index, np.ndarray) and index.dtype != bool:  # `take` is much the faster
+            return Points(*(field.take(index, axis=0) for field in self))
         return Points(*(field[index] for field in self))
 
 
@@ -32,13 +41,13 @@ class Frame:
         root = np.abs(problem.root)
         # What a sampler can lose in multiplying by M⁻¹, or in whitening. Scale plays no part.
         self.conditioning = (root.T @ np.abs(problem.inverse_mass) @ root).sum(axis=1).max()
-        self.position = FLOAT64.linear(problem.root.T)
-        self.gradient = FLOAT64.linear(problem.inverse_root)
-        self._magnitude = FLOAT64.linear(root.T)
+        self.position = multiplier(problem.root.T, FLOAT64)
+        self.gradient = multiplier(problem.inverse_root, FLOAT64)
+        self._magnitude = multiplier(root.T, FLOAT64)
 
     def points(self, q: Floats, roundoff: float, gradient: Floats | None = None) -> Points:
         gradient = self.gradient(self.problem.gradient(q) if gradient is None else gradient)
-        kick = np.nan_to_num(norm(gradient), nan=0) * self.problem.step_size**2
+        kick = np.fmax(norm(gradient), 0) * self.problem.step_size**2
         size = norm(self._magnitude(np.abs(q))) + kick + self.problem.step_size
         error = roundoff * size * (16 + self.conditioning)
         return Points(self.position(q), gradient, self.problem.potential(q), error)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hmc_conformance.trace.frame import total
 from hmc_reference.arithmetic import Floats
 
 
@@ -15,33 +16,33 @@ class Visits(NamedTuple):
     q: Floats
     gradient: Floats
 
-    def at(self, index: Any) -> "Visits":
-        return Visits(*(field[index] for field in self))
-
 
 def visits(traces: list[list[bytes]], starts: Floats) -> Visits:
     """From what each call recorded. Repeats, the start and non-finite points are dropped.
 
-    A batch is read only if each of its gradient calls had one row for each chain.
+    The rows of a batch are dealt out to its chains in turn. If that is wrong, no path will fit.
     """
     dimension, width = starts.shape[1], len(starts) // len(traces)
-    row_bytes = starts[:width].nbytes
-    sizes = {len(record) for trace in traces for record in trace}
-    if any(size != row_bytes if width > 1 else size % row_bytes for size in sizes):
-        traces = [[] for _ in traces]
+    parts = [[b"".join(trace[part::2]) for trace in traces] for part in (0, 1)]
+    sizes, call_size = np.array([list(map(len, part)) for part in parts]), starts[:width].nbytes
+    if (sizes % call_size).any() or (sizes[0] != sizes[1]).any():
+        parts, sizes = [[], []], 0 * sizes
+    q, gradient = (np.frombuffer(b"".join(part)).reshape(-1, dimension) for part in parts)
+    firsts = np.repeat(np.arange(len(traces)) * width, sizes[0] // call_size)
+    chain = (firsts[:, None] + np.arange(width)).ravel()
+    keys = np.concatenate([_keys(np.arange(len(starts)), starts), _keys(chain, q)])
+    rows = _first_of_each(keys)[len(starts) :] - len(starts)
+    rows = rows[np.isfinite(total(q))[rows]]
+    rows = rows[np.argsort(chain[rows], kind="stable")]
+    return Visits(chain[rows], q.take(rows, axis=0), gradient.take(rows, axis=0))
 
-    def rows(records: list[bytes]) -> Floats:
-        return np.frombuffer(b"".join(records)).reshape(-1, width, dimension).swapaxes(0, 1)
 
-    q, gradient = ([rows(trace[part::2]) for trace in traces] for part in (0, 1))
-    counts = np.repeat([calls.shape[1] for calls in q], width)
-    seen = Visits(
-        np.repeat(np.arange(len(starts)), counts),
-        *(np.concatenate(part, axis=None).reshape(-1, dimension) for part in (q, gradient)),
+def _first_of_each(keys: NDArray[np.uint64]) -> NDArray[Any]:
+    """As np.unique's return_index, without its slow stable sort."""
+    order = np.argsort(keys)
+    return np.sort(
+        np.minimum.reduceat(order, np.flatnonzero(np.diff(keys[order], prepend=~keys[order[:1]])))
     )
-    keys = np.concatenate([_keys(np.arange(len(starts)), starts), _keys(seen.chain, seen.q)])
-    fresh = np.sort(np.unique(keys, return_index=True)[1])[len(starts) :] - len(starts)
-    return seen.at(fresh[np.isfinite(seen.q.sum(axis=1))[fresh]])
 
 
 def _keys(chain: NDArray[Any], q: Floats) -> NDArray[np.uint64]:

@@ -75,7 +75,7 @@ def walk(
         return None
 
     here, before, sign = table.at(kept), parent[kept], np.sign(step[kept])[:, None]
-    halfway = (here.position - table.position[before]) / step_size
+    halfway = (here.position - table.position.take(before, 0)) / step_size
     momentum = sign * kick(halfway, here.gradient, step_size / 2)
     start = table.at(before[firsts])
     start_momentum = kick(halfway[firsts], start.gradient, -step_size / 2)

@@ -68,28 +68,26 @@ def acceptance(seen: Observation) -> Events:
         )
 
     def payoffs(rival: Floats) -> Floats:
-        odds = np.where(
-            seen.moved[:, None], rival / high[:, None], (1 - rival) / (1 - low[:, None])
-        )
-        return np.asarray(odds[judged])
+        odds = np.where(seen.moved, rival / high, (1 - rival) / (1 - low))
+        return np.asarray(odds.compress(judged, axis=1))
 
     def tilted(context: Floats) -> Floats:
-        """Rivals whose log odds are moved up or down by each column of the context."""
+        """Rivals whose log odds are moved up or down by each row of the context."""
         weight = np.exp(np.clip(np.nan_to_num(context), -3, 3))
-        lifted = alpha[:, None] * np.hstack([weight, 1 / weight])
-        return payoffs(lifted / (lifted + (1 - alpha[:, None])))
+        lifted = alpha * np.vstack([weight, 1 / weight])
+        return payoffs(lifted / (lifted + (1 - alpha)))
 
     z, surprise = seen.paths.walk.start_momentum, np.where(judged, seen.moved - alpha, 0)
     climb = seen.paths.walk.points.potential[end] - seen.starts.potential
-    rules = accept_probability(energy_error[:, None] * _SLOPES - _SHIFTS, FLOAT64)
-    by_energy = np.column_stack([np.ones(len(z)), 4 * alpha - 2, 2 * (alpha < 0.15)])
-    by_path = np.column_stack([normal.three(z), z[:, 0] ** 2 - 1, normal.radius(z), np.sign(climb)])
-    by_past = seen.previous(np.column_stack([~seen.moved, 3 * surprise, np.tanh(energy_error)]))
+    rules = accept_probability(np.outer(_SLOPES, energy_error) - _SHIFTS[:, None], FLOAT64)
+    by_energy = np.vstack([np.ones(len(z)), 4 * alpha - 2, 2 * (alpha < 0.15)])
+    by_path = np.vstack([normal.three(z), z[:, 0] ** 2 - 1, normal.rough_radius(z), np.sign(climb)])
+    by_past = seen.previous(np.column_stack([~seen.moved, 3 * surprise, np.tanh(energy_error)])).T
     yield Bets(
         {
             "The decisions follow another function of ΔH than α.": payoffs(rules),
             "Proposals are accepted too often or too seldom.": tilted(by_energy),
-            "The decisions depend on more than ΔH.": tilted(np.hstack([by_path, by_past])),
+            "The decisions depend on more than ΔH.": tilted(np.vstack([by_path, by_past])),
         }
     )
     yield Errors("error in the acceptance rate", surprise[judged], 1)

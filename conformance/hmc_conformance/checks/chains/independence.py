@@ -19,7 +19,10 @@ def independence(seen: Observation) -> Events:
     length = norm(jump) / (seen.problem.step_size * np.sqrt(seen.problem.dimension))
     features = {
         "The chains of a batch accept and reject together.": 1.0 * seen.moved,
-        "The chains of a batch move in related directions.": np.sign(normal.three(jump)) / 2,
+        "The chains of a batch move in related directions.": np.sign(
+            np.moveaxis(normal.three(jump), 0, -1)
+        )
+        / 2,
         "The chains of a batch move by related distances.": np.tanh(length / 2),
     }
     yield Bets(
@@ -38,5 +41,5 @@ def _foretold(differences: Floats) -> Floats:
     guesses = [mean * 3]
     for lag in (1, count // 2):
         guesses.append(np.vstack([np.zeros_like(differences[:lag]), differences[:-lag]]))
-    agreement = np.tanh(np.column_stack([(differences * guess).sum(axis=1) for guess in guesses]))
-    return np.hstack([1 + agreement, 1 - agreement])
+    agreement = np.tanh(np.array([(differences * guess).sum(axis=1) for guess in guesses]))
+    return np.vstack([1 + agreement, 1 - agreement])

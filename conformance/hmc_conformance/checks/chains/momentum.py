@@ -14,13 +14,15 @@ def memories(seen: Observation) -> dict[str, Floats]:
     assert seen.paths is not None
     walk, first, length, *_ = seen.paths
     last, stayed = first + length - 1, ~seen.moved[:, None]
-    unused_gradient = np.nan_to_num(walk.points.gradient[last] - seen.starts.gradient) * stayed
+    unused_gradient = (
+        np.nan_to_num(walk.points.gradient.take(last, 0) - seen.starts.gradient) * stayed
+    )
     return {
         "gradient": seen.starts.gradient,
         "rejected gradient": seen.previous(unused_gradient),
         "last draw": seen.previous(walk.start_momentum),
         "rejected draw": seen.previous(walk.start_momentum * stayed),
-        "last momentum": seen.previous(np.nan_to_num(walk.momentum[last]) * ~stayed),
+        "last momentum": seen.previous(np.nan_to_num(walk.momentum.take(last, 0)) * ~stayed),
     }
 
 
@@ -29,22 +31,22 @@ def momentum(seen: Observation) -> Events:
     assert seen.paths is not None
     z = seen.paths.walk.start_momentum
     size, axes = normal.radius(z), normal.axes(z)
-    leanings = np.hstack([normal.along(z, vector) for vector in memories(seen).values()])
+    leanings = np.vstack([normal.along(z, vector) for vector in memories(seen).values()])
     # A sign that was fixed before the draw leaves a N(0, 1) score N(0, 1).
     high = np.sign(norm(seen.starts.gradient) ** 2 - seen.past.get("steepness", 0) / _count(seen))
     rejected = np.where(seen.previous(~seen.moved), 1, np.nan)
-    signs = np.column_stack([high, rejected, np.sign(seen.previous(size[:, 0]))])
+    signs = np.array([high, rejected, np.sign(seen.previous(size[0]))])
     yield Bets(
         {
-            "The momenta are too large or too small.": np.hstack(
+            "The momenta are too large or too small.": np.vstack(
                 [normal.shifted(size), normal.stretched(size)]
             ),
-            "The momenta do not have mean 0 and covariance M.": np.hstack(
+            "The momenta do not have mean 0 and covariance M.": np.vstack(
                 [normal.shifted(axes, 1), normal.stretched(axes)]
             ),
             "The momenta follow another law than N(0, M).": normal.learned(z, seen.past, "momenta"),
             "The momenta are not Gaussian.": normal.misshapen(z),
-            "The momentum depends on the state or on the past.": np.hstack(
+            "The momentum depends on the state or on the past.": np.vstack(
                 [
                     normal.shifted(leanings),
                     normal.stretched(leanings),

@@ -1,12 +1,15 @@
-"""Payoffs against the claim that vectors are N(0, I): likelihood ratios of other laws to it."""
+"""Payoffs against the claim that vectors are N(0, I): likelihood ratios of other laws to it.
+
+Vectors lie along the last axis. Scores and payoffs are stacked along a new first axis.
+"""
 
 import numpy as np
 from scipy import special
 
 from hmc_conformance.checks.registry import Tally
 from hmc_conformance.observation import Tallies
-from hmc_conformance.trace.frame import norm
-from hmc_reference.arithmetic import Floats
+from hmc_conformance.trace.frame import norm, total
+from hmc_reference.arithmetic import FLOAT64, Floats
 
 _SHIFTS = np.array([0.6, -0.6, 2.2, -2.2])
 _VARIANCES = np.array([1.6, 0.5])
@@ -15,55 +18,61 @@ _FAR = 5  # further out than this, float32's rounding is no longer rare beside t
 
 def three(z: Floats) -> Floats:
     """The first, second and last coordinates, so that every dimension gives the same width."""
-    return z[..., [0, 1 % z.shape[-1], -1]]
+    return np.moveaxis(z, -1, 0)[[0, 1 % z.shape[-1], -1]]
 
 
 def radius(z: Floats) -> Floats:
     """|z|, mapped to N(0, 1)."""
-    scores = special.ndtri(special.chdtr(z.shape[-1], np.einsum("...i,...i", z, z)))
-    return np.asarray(np.clip(scores, -_FAR, _FAR))[..., None]
+    scores = special.ndtri(special.chdtr(z.shape[-1], total(z * z)))
+    return np.asarray(np.clip(scores, -_FAR, _FAR))[None]
+
+
+def rough_radius(z: Floats) -> Floats:
+    """Wilson and Hilferty's cheap version of `radius`, for where its law need not be known."""
+    return np.asarray(np.sqrt(4.5 * z.shape[-1]) * (np.cbrt(total(z * z) / z.shape[-1]) - 1))[None]
 
 
 def along(z: Floats, direction: Floats) -> Floats:
     """z along a direction that was fixed before it, and NaN where there is none."""
-    return np.asarray(np.einsum("...i,...i", z, direction) / norm(direction))[..., None]
+    return np.asarray(total(z * direction) / norm(direction))[None]
 
 
 def axes(z: Floats) -> Floats:
     """Three coordinates, their three diagonals, and the main diagonal."""
     chosen = three(np.eye(z.shape[-1]))
-    directions = np.hstack([chosen, chosen + np.roll(chosen, 1, 1), np.ones((z.shape[-1], 1))])
-    return np.asarray(z @ (directions / np.linalg.norm(directions, axis=0)))
+    directions = np.vstack([chosen, chosen + np.roll(chosen, 1, 0), np.ones(z.shape[-1])])
+    return np.tensordot(directions / norm(directions)[:, None], z, axes=(1, -1))
 
 
 def shifted(scores: Floats, strengths: int = 2) -> Floats:
     """Against a mean of 0. A NaN score is no bet."""
-    s = np.clip(scores, -_FAR, _FAR)
-    return _ratios([shift * s - shift**2 / 2 for shift in _SHIFTS[: 2 * strengths]])
+    shifts = _SHIFTS[: 2 * strengths]
+    return _ratios(np.clip(scores, -_FAR, _FAR), shifts, shifts**2 / 2)
 
 
 def stretched(scores: Floats) -> Floats:
     """Against a variance of 1."""
-    squares = np.minimum(scores**2, _FAR**2)
-    return _ratios([(squares * (1 - 1 / v) - np.log(v)) / 2 for v in _VARIANCES])
+    return _ratios(np.minimum(scores**2, _FAR**2), (1 - 1 / _VARIANCES) / 2, np.log(_VARIANCES) / 2)
 
 
-def _ratios(logs: list[Floats]) -> Floats:
-    stacked = np.concatenate(logs, axis=-1)
-    stacked[np.isnan(stacked)] = 0
-    return np.exp(stacked, out=stacked)
+def _ratios(values: Floats, slopes: Floats, offsets: Floats) -> Floats:
+    """exp(slope × value - offset), for each pair and each row of `values`."""
+    shape = (-1, *[1] * values.ndim)
+    logs = slopes.reshape(shape) * values - offsets.reshape(shape)
+    logs[:, np.isnan(values)] = 0
+    return np.asarray(np.exp(logs, out=logs).reshape(-1, *values.shape[1:]))
 
 
 def misshapen(z: Floats) -> Floats:
-    """Against the Gaussian shape of the coordinates: peak, skew, and long or cut tails."""
-    dimension = z.shape[-1]
-    columns = [np.einsum("...i,...i", z * z, z * z) / (3 * dimension)]
-    for wave in (np.cos(2 * z) - np.exp(-2), np.sin(2 * z)):
+    """Against the Gaussian shape of the coordinates: long tails, peak, skew, and cut tails."""
+    dimension, squares = z.shape[-1], z * z
+    rows, bell = [total(squares * squares) / (3 * dimension)], np.exp(-squares)
+    for wave in ((1 - 3 * squares) * bell, 2.3 * z * bell):  # within ±1, and of mean 0
         for strength in (0.8, -0.8):
-            columns.append((1 + wave * (strength / dimension**0.4)).prod(axis=-1))
-    largest = np.abs(z).max(axis=-1)
-    columns += [(largest < cut) / (1 - 2 * special.ndtr(-cut)) ** dimension for cut in (2.1, 3.1)]
-    return np.stack(columns, axis=-1)
+            rows.append(np.exp(total(np.log(1 + wave * (strength / dimension**0.4)))))
+    for cut in (2.1, 3.1):
+        rows.append((total(1.0 * (squares > cut**2)) == 0) / special.erf(cut / 2**0.5) ** dimension)
+    return np.array(rows)
 
 
 def moments(name: str, z: Floats) -> Tally:
@@ -76,7 +85,7 @@ def moments(name: str, z: Floats) -> Tally:
 def learned(z: Floats, past: Tallies, name: str) -> Floats:
     """The likelihood ratio of a Gaussian that was fitted to earlier rounds."""
     if name not in past:
-        return np.ones((*z.shape[:-1], 1))
+        return np.ones((1, *z.shape[:-1]))
     count, identity = past[name][-1, -1], np.eye(z.shape[-1])
     mean = shrunk(past[name][-1, :-1] / count, np.full(len(identity), 1 / count))
     change = past[name][:-1, :-1] / count - identity
@@ -84,9 +93,9 @@ def learned(z: Floats, past: Tallies, name: str) -> Floats:
     change = shrunk(change - overall, (1 + identity) / count) + overall * count / (count + 1)
     variances, vectors = np.linalg.eigh(identity + change)
     variances = np.maximum(variances, 0.1)
-    whitened = (z - mean) @ (vectors / np.sqrt(variances))
+    whitened = FLOAT64.linear((vectors / np.sqrt(variances)).T)(z - mean)
     log_ratio = (norm(z) ** 2 - norm(whitened) ** 2 - np.log(variances).sum()) / 2
-    return np.asarray(np.exp(np.fmin(log_ratio, 60)))[..., None]
+    return np.asarray(np.exp(np.fmin(log_ratio, 60)))[None]
 
 
 def shrunk(estimates: Floats, variances: Floats) -> Floats:

@@ -75,8 +75,8 @@ def _direction_payoffs(groups: list[Trees]) -> NDArray[Any]:
             )
             guesses = [group.directions[:, 0], group.directions[:, j - 1], np.sign(left - right)]
             agreements.append(np.nan_to_num(guesses).T * group.directions[:, j, None])
-    agreement = np.vstack(agreements)
-    return np.hstack([1 + agreement, 1 - agreement])
+    agreement = np.vstack(agreements).T
+    return np.vstack([1 + agreement, 1 - agreement])
 
 
 def _divergences(groups: list[Trees]) -> NDArray[Any]:

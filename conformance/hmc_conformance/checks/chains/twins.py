@@ -13,13 +13,13 @@ from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.registry import Bets, Errors, Events, Passed, Tally, chainwise
 from hmc_conformance.observation import Observation
 from hmc_conformance.problem import Problem
-from hmc_conformance.trace.frame import norm
+from hmc_conformance.trace.frame import norm, total
 from hmc_reference import HMC, Gaussian
 from hmc_reference.arithmetic import Floats
 from hmc_reference.kernel import transition
 
 # A move can win at most log(twins + 1), so the first rounds, which meet gross faults, have more.
-_TWINS = ((300, 63), (3000, 15), (np.inf, 3))
+_TWINS = ((150, 31), (1500, 7), (np.inf, 3))
 _STRENGTHS = (0.6, -0.6, 2.2, -2.2)
 
 
@@ -37,7 +37,7 @@ def twins(seen: Observation) -> Events:
     features = np.concatenate(list(groups.values()))
     centred = features - features.mean(axis=1, keepdims=True)
     yield Bets(
-        {label: _payoffs([part * s for s in _STRENGTHS]) for label, part in groups.items()}
+        {label: _payoffs(np.multiply.outer(_STRENGTHS, part)) for label, part in groups.items()}
         | {"The moves differ in a way that earlier rounds pointed to.": _learned(seen, centred)}
     )
     rows = centred.reshape(len(centred), -1)
@@ -58,7 +58,7 @@ def _moves(seen: Observation, twins: int) -> tuple[Floats, Floats, Floats]:
     moves = np.vstack([seen.states[:, 1:].reshape(q.shape), made]).reshape(-1, *q.shape)
     noise = dither(seen, q)
     moves += noise * rng.uniform(-1, 1, moves.shape)
-    return q, moves, np.asarray((np.abs(moves - q) <= 2 * noise).all(axis=-1), dtype=float)
+    return q, moves, np.asarray(total(1.0 * (np.abs(moves - q) > 2 * noise)) == 0, dtype=float)
 
 
 def _features(seen: Observation, q: Floats, moves: Floats, stayed: Floats) -> dict[str, Floats]:
@@ -66,22 +66,22 @@ def _features(seen: Observation, q: Floats, moves: Floats, stayed: Floats) -> di
     problem, gradient = seen.problem, seen.starts.gradient
     jump = seen.frame.position(moves - q)
     climb = problem.potential(moves) - seen.starts.potential
+    standard_climb = _standard(climb, stayed)
     if isinstance(problem.target, Gaussian):
         z, excess = implied(problem, gradient, jump, climb)
     else:
-        z = _standard(jump.T, stayed.T).T
-        excess = _standard(climb.T, stayed.T).T
-    size = np.sqrt(4.5 * problem.dimension) * (np.cbrt(norm(z) ** 2 / problem.dimension) - 1)
+        z, excess = _standard(jump, stayed[..., None]), standard_climb
+    size, squares = normal.rough_radius(z)[0], z * z
     # The sampler's past is known before the move, so it can weigh all the moves alike.
     rejected, last_jump = seen.previous(stayed[0]), seen.previous(jump[0])
-    downhill, onward = normal.along(z, gradient)[..., 0], normal.along(z, last_jump)[..., 0]
-    axes = np.moveaxis(normal.axes(z), -1, 0)
+    downhill, onward = normal.along(z, gradient)[0], np.nan_to_num(normal.along(z, last_jump)[0])
+    axes = normal.axes(z)
     by_move = {
         "The moves are too long or too short.": [size, size * rejected],
         "The moves change the energy too much or too little.": [
             excess,
             np.maximum(excess, 0),
-            _standard(climb.T, stayed.T).T,
+            standard_climb,
         ],
         "The moves depend wrongly on the gradient or on the past.": [
             downhill,
@@ -92,25 +92,22 @@ def _features(seen: Observation, q: Floats, moves: Floats, stayed: Floats) -> di
         "The moves have the wrong mean, spread or shape.": [
             *axes[[0, 1, 2, -1]],
             *(axes**2 - 1) / 2,
-            (np.cos(2 * z) - np.exp(-2)).sum(axis=-1) * np.sqrt(2 / problem.dimension),
+            total((1 - 3 * squares) * np.exp(-squares)) * np.sqrt(2.3 / problem.dimension),
         ],
     }
     return {
         "The chain stays put too often or too seldom.": 2 * np.array([stayed, stayed * rejected]),
         **{
-            label: np.clip(np.nan_to_num(parts), -6, 6) * (1 - stayed)
-            for label, parts in by_move.items()
+            label: np.fmax(np.fmin(parts, 6), -6) * (1 - stayed) for label, parts in by_move.items()
         },
     }
 
 
 def _standard(values: Floats, stayed: Floats) -> Floats:
-    """Centred and scaled along the last axis, among the moves that did not stay."""
-    weights = (1 - stayed) / np.maximum((1 - stayed).sum(axis=-1, keepdims=True), 1)
-    centred = values - (values * weights).sum(axis=-1, keepdims=True)
-    return np.asarray(
-        centred / np.sqrt((centred**2 * weights).sum(axis=-1, keepdims=True) + 1e-300)
-    )
+    """Centred and scaled among the moves from one state that did not stay."""
+    weights = (1 - stayed) / np.maximum((1 - stayed).sum(axis=0), 1)
+    centred = values - (values * weights).sum(axis=0)
+    return np.asarray(centred / np.sqrt((centred**2 * weights).sum(axis=0) + 1e-4))
 
 
 def implied(
@@ -118,8 +115,8 @@ def implied(
 ) -> tuple[Floats, Floats]:
     """On a Gaussian the leapfrog is linear, so a move gives away its whitened momentum and ΔH."""
     maps = _linear_maps(problem)
-    z = (jump - gradient @ maps.jump_by_gradient) @ maps.momentum_by_jump
-    end = gradient @ maps.end_by_gradient + z @ maps.end_by_momentum
+    z = np.tensordot(jump - gradient @ maps.jump_by_gradient, maps.momentum_by_jump, 1)
+    end = gradient @ maps.end_by_gradient + np.tensordot(z, maps.end_by_momentum, 1)
     return z, climb + (norm(end) ** 2 - norm(z) ** 2) / 2
 
 
@@ -153,9 +150,9 @@ def least_spread(problem: Problem) -> float:
     return float(np.linalg.norm(_linear_maps(problem).jump_by_momentum, -2))
 
 
-def _payoffs(log_weights: list[Floats]) -> Floats:
-    weights = np.exp(np.concatenate(log_weights))
-    return np.asarray((weights[:, 0] / weights.mean(axis=1)).T)
+def _payoffs(log_weights: Floats) -> Floats:
+    weights = np.exp(log_weights.reshape(-1, *log_weights.shape[-2:]))
+    return np.asarray(weights[:, 0] / weights.mean(axis=1))
 
 
 def _learned(seen: Observation, centred: Floats) -> Floats:
@@ -165,4 +162,4 @@ def _learned(seen: Observation, centred: Floats) -> Floats:
     values, vectors = np.linalg.eigh(spread)
     excess = vectors.T @ seen.past.get("twin excess", np.zeros(size))
     theta = vectors @ (normal.shrunk(excess, values) / values)
-    return _payoffs([np.clip(np.tensordot(theta, centred, 1), -30, 30)[None]])
+    return _payoffs(np.clip(np.tensordot(theta, centred, 1), -30, 30))
