@@ -31,6 +31,7 @@ def check(
         if isinstance(adapter, str)
         else getattr(adapter, "__name__", type(adapter).__name__)
     )
+    problems = [problems] if isinstance(problems, Problem | str | os.PathLike) else problems
     with LocalHost(partial(Bench, adapter, chosen, problems)) as host:
         report = runner.run(host, name, chosen, _words(adapter, problems or ()))
     if isinstance(host.error, InputError | KeyboardInterrupt):
@@ -47,4 +48,4 @@ def _words(adapter: Any, problems: Sequence[Problem | str]) -> list[str] | None:
         place = home.__name__ if home.__package__ else os.path.relpath(file)
         adapter = place if home is adapter else f"{place}:{name}"
     words = [adapter, *(word for problem in problems for word in ("--problem", problem))]
-    return words if all(isinstance(word, str) for word in words) else None
+    return list(map(str, words)) if all(isinstance(word, str) for word in words) else None

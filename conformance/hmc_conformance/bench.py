@@ -1,5 +1,6 @@
 """The sampler and its problems, on the side of the host where the sampler runs."""
 
+import os
 import zlib
 from collections.abc import Sequence
 from functools import cache
@@ -13,8 +14,8 @@ from hmc_conformance.loading import load_object
 from hmc_conformance.problem import Problem
 from hmc_conformance.problem_file import build_problem, read_problem
 from hmc_conformance.sampler import OPTIONAL, Sampler
-from hmc_conformance.settings import Settings
-from hmc_conformance.standard_problems import Plan, standard_problems
+from hmc_conformance.settings import MassKind, Settings
+from hmc_conformance.standard_problems import KINDS, Plan, standard_problems
 from hmc_conformance.trace.frame import Frame
 from hmc_reference.arithmetic import Floats
 from hmc_reference.targets import ExactTarget
@@ -52,9 +53,9 @@ class Bench:
         self.settings = settings = self.sampler.settings
         assert settings.claim is not None
         assert settings.mass is not None
-        self._listed: list[tuple[Plan, Any]] = [
-            (Plan(problem.name), problem) for problem in own
-        ] or list(standard_problems(settings.claim, settings.mass))
+        self._listed: Sequence[tuple[Plan, Any]] = _planned(
+            own, settings.mass
+        ) or standard_problems(settings.claim, settings.mass)
         # Adapters cache by a problem's identity, so each is made once and kept.
         self.problem, self.frame = cache(self._problem), cache(Frame)
         self._warm_starts = cache(self._warmed)
@@ -103,9 +104,26 @@ class Bench:
             raise InputError(f"{problem.name} cannot be run from its start: {error}") from error
 
 
+def _planned(problems: list[Problem], richest: MassKind) -> list[tuple[Plan, Problem]]:
+    names = [problem.name for problem in problems]
+    for problem in problems:
+        entries = problem.reference.mass.entries
+        kind = "dense" if entries.ndim == 2 else "identity" if all(entries == 1) else "diagonal"
+        if KINDS.index(kind) > KINDS.index(richest):
+            raise InputError(f"{problem.name} has a {kind} mass, and the sampler's is {richest}")
+    return [
+        (Plan(name if names.count(name) == 1 else f"{name} {i + 1}"), problems[i])
+        for i, name in enumerate(names)
+    ]
+
+
 def _own_problem(source: Problem | str) -> Problem:
     if isinstance(source, Problem):
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"a problem must be a Problem or a file's name, not {type(source).__name__}"
+        )
     if ":" not in str(source)[2:] and not str(source).endswith(".py"):
         return read_problem(source)
     try:

@@ -105,7 +105,7 @@ class Ledger:
                 self._fail_on_evidence(obligation, METHODS[needs])
 
     def lose_trace(self, problem: str, pooled: bool) -> None:
-        """A round was unreadable, perhaps for what it held. Bets that would have met it are void."""
+        """A round was unreadable, perhaps for what it held. Bets that would meet it are void."""
         self._paths_unpooled |= pooled
         for variants in self.accounts.values():
             for account in variants.values():

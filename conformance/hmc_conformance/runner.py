@@ -93,7 +93,8 @@ class _Run:
 
     def findings(self) -> Findings:
         notes = [
-            f"The sampler does not support walls, which the theorem does not cover. On {name}, {cause}"
+            "The sampler does not support walls, which the theorem does not cover. "
+            f"On {name}, {cause}"
             for name, cause in list(self.unsupported.items())[:1]
         ]
         return Findings(

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from hmc_conformance.errors import InputError
 from hmc_spec.obligations import OBLIGATIONS, Claim
@@ -41,6 +41,13 @@ class Settings(BaseModel):
     only: tuple[ObligationId, ...] = ()
     fail_fast: bool = False
     trace: bool = True
+
+    @model_validator(mode="after")
+    def _claim_has_them(self) -> Self:
+        for name in self.only if self.claim else ():
+            if self.claim not in OBLIGATIONS[name].claims:
+                raise ValueError(f"only: the claim {self.claim} has no obligation {name}")
+        return self
 
     @classmethod
     def of(cls, **values: Any) -> Self:

@@ -13,7 +13,7 @@ from hmc_conformance.settings import MassKind
 from hmc_reference.arithmetic import Floats
 from hmc_spec.obligations import Claim
 
-_KINDS = ("identity", "diagonal", "dense")
+KINDS = ("identity", "diagonal", "dense")
 
 
 class Plan(NamedTuple):
@@ -129,7 +129,7 @@ _TREE_ROWS = [
 def standard_problems(claim: Claim, richest: MassKind) -> list[tuple[Plan, dict[str, Any]]]:
     """Each problem's plan, and its description as a problem file would give it."""
     rows = [_ROWS[0], *_TREE_ROWS, *_ROWS[1:]] if claim == "nuts" else _ROWS
-    return [_described(row, min(row.mass, richest, key=_KINDS.index)) for row in rows]
+    return [_described(row, min(row.mass, richest, key=KINDS.index)) for row in rows]
 
 
 def _described(row: _Row, kind: str) -> tuple[Plan, dict[str, Any]]:

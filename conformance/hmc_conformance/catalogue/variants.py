@@ -103,7 +103,7 @@ class MassCutToDiagonal(HMC):
         self.inverse_mass, self.root = np.diag(diagonal), np.diag(diagonal**-0.5)
 
 
-@entry("differs", meets="reversible", needs="wall")
+@entry("exact", needs="wall")
 class RejectsAtWall(HMC):
     """Gives up a path at its first point beyond a wall, even one that would have come back."""
 

@@ -70,7 +70,7 @@ class Errors(NamedTuple):
 class Passed(NamedTuple):
     """How many transitions the check could judge, and anything to add if it passes."""
 
-    count: int
+    transitions: int
     remark: str = ""
 
 

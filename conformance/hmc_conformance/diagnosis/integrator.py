@@ -116,6 +116,6 @@ def _regressed(triples: list[Points], seen: Observation) -> Iterator[Cause]:
             )
             yield Cause(id="drift-mass", text=text)
     relative = norm(bend - force) / coarse
-    if len(triples) >= 8 and 1e-4 < np.median(relative) and relative.max() <= 1:
-        text = "The path has rounding errors of float32's size. If that is meant, pass --dtype float32."
+    if len(triples) >= 8 and np.median(relative) > 1e-4 and relative.max() <= 1:
+        text = "The path has float32's rounding errors. If that is meant, pass --dtype float32."
         yield Cause(id="float32", text=text)

@@ -189,7 +189,7 @@ def _misfit(z: Floats) -> float:
 
 
 def _shape(samples: list[Sample]) -> Iterator[Cause]:
-    """Each coordinate is scaled by itself first, so that a wrong variance is not taken for a shape."""
+    """Each coordinate is standardised first, so that a wrong variance is not taken for a shape."""
     columns = [(s.z - s.z.mean(axis=0)) / s.z.std(axis=0) for s in samples if len(s.z) >= 200]
     if not columns:
         return

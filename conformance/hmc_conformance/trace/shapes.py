@@ -72,7 +72,7 @@ def counted_paths(seen: Observation) -> Counted | None:
 
 
 def last_triples(seen: Observation) -> Iterator[Triple]:
-    """For each move, the three points that lead up to the draw, and whether half a drift follows."""
+    """For each move, the three points that lead up to the draw."""
     chain, points = seen.visited
     for transition in np.flatnonzero(seen.moved)[:_ENOUGH]:
         own = points.at(slice(*np.searchsorted(chain, transition // seen.shape[1] + np.arange(2))))

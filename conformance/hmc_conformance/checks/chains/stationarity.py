@@ -17,7 +17,7 @@ def _either_sign(values: Floats) -> Floats:
 
 
 def _chain_means(values: Floats) -> Floats:
-    return total(values) / values.shape[-1]
+    return np.asarray(total(values) / values.shape[-1])
 
 
 @chainwise("stationarity", needs="exact starts")
