@@ -60,7 +60,10 @@ class Books:
             void = {"status": "skip", "summary": "This needs chains that are independent."}
             passes = [finding.model_copy(update=void) for finding in passes]
         found = [*self.refutations(), *(f for f in self.pointwise if f.status != "fail"), *passes]
-        return list(map(_misread, found)) if any(map(_refutes_the_trace, found)) else found
+        if any(map(_refutes_the_trace, found)):
+            # Momenta and energies are recovered on the premise that the path is the leapfrog's.
+            return [f for f in found if f.method != "trace" or f.obligation == "leapfrog"]
+        return found
 
     def bounds(self) -> list[Bound]:
         """The tighter ledger's, for each quantity."""
@@ -104,11 +107,3 @@ class Books:
 
 def _refutes_the_trace(finding: Finding) -> bool:
     return (finding.obligation, finding.method, finding.status) == ("leapfrog", "trace", "fail")
-
-
-def _misread(finding: Finding) -> Finding:
-    """Momenta and energies are recovered from the path, on the premise that it is the leapfrog's."""
-    if finding.method != "trace" or finding.obligation == "leapfrog":
-        return finding
-    summary = "The trace cannot show this until `leapfrog` holds."
-    return Finding(obligation=finding.obligation, method="trace", status="skip", summary=summary)

@@ -185,7 +185,7 @@ class Ledger:
         remarks = (
             [self._remarks[obligation, method]] if (obligation, method) in self._remarks else []
         )
-        return [*remarks, f"It fits {', or '.join(standing)}."] if standing else remarks
+        return [*remarks, f"It fits {'; or '.join(standing)}."] if standing else remarks
 
     def bounds(self) -> list[Bound]:
         """For each quantity, its average over all the problems, and on the first of them."""

@@ -21,7 +21,7 @@ from hmc_reference.arithmetic import Floats
 from hmc_reference.targets import ExactTarget
 
 # The last rung is repeated, so that a sampler which seldom moves is not called frozen.
-_PILOT_LADDER = (1, 2, 4, 8, 16, 32, 128, 512, 4096, *[16] * 12)
+_PILOT_LADDER = (1, 2, 4, 8, 16, 32, 128, 512, 2**12, 2**15, 2**18, 2**21, *[16] * 10)
 _PILOT_CHAINS, _PILOT_DRAWS = 4, 6
 PILOT_MOST = len(_PILOT_LADDER) * _PILOT_CHAINS * _PILOT_DRAWS
 _REPLAY_DRAWS = (6, 30)
@@ -176,7 +176,15 @@ def replay(bench: Bench, task: Round) -> Outcome:
     for draws in _REPLAY_DRAWS:  # twice, for seeds can collide and short chains can stand still
         first, second = (bench.sampler.sample(problem, start, draws, each) for each in rng.spawn(2))
         if not np.array_equal(first, second):
-            return Outcome([Result("independence", "draws", Passed(2 * draws))])
+            return Outcome(
+                [
+                    Result(
+                        "independence",
+                        "draws",
+                        Passed(2 * draws, "Two calls from one start gave different chains."),
+                    )
+                ]
+            )
     witness = {"from": start.tolist(), "same chain": True}
     fixed = Refutation("Calls with different generators gave the same chain.", witness)
     return Outcome([Result("independence", "draws", fixed)] * (len(np.unique(first, axis=0)) > 3))

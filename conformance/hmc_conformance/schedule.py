@@ -18,7 +18,6 @@ _EARLY = 3000  # transitions in which the plans' early shares hold, and the wave
 _LARGEST_WAVE = 120_000
 _LARGEST_ROUND, _LARGEST_ROUND_NUMBERS = 4096, 100_000
 _LENGTHS = (24, 16, 32, 20, 12, 24, 48)
-_LONGEST = 1200  # one such chain meets what a sampler does only every 100 or 1,000 draws
 
 
 @dataclass
@@ -66,9 +65,8 @@ class Schedule:
             self.lanes += [
                 Lane(i, listing, batch, traced, traced, 1 if leapfrog else None)
                 for i, listing in enumerate(profile.problems)
-                if not (batch and listing.plan.most)
+                if not batch or _batchable(listing)
             ]
-        self._long_chain_due = not self._trees
 
     def wave(self, spent: int, left: int, heat: Callable[[Lane], float]) -> list[Slot]:
         """The next rounds. Each lane saves up its share until it can afford one."""
@@ -77,10 +75,7 @@ class Schedule:
             return []
         if not any(lane.spent for lane in self.lanes):
             return [_charged(lanes[0], 1, min(2, left))]
-        slots = []
-        if self._long_chain_due and spent > self.budget / 4 and not lanes[0].batch:
-            self._long_chain_due = False
-            slots.append(_charged(lanes[0], 1, min(_LONGEST, left // 30 + 1)))
+        slots: list[Slot] = []
         shares = self._shares(lanes, spent, heat)
         thrifty = max(6, spent // 5 if spent < _EARLY else spent // 2)
         size = min(left, _LARGEST_WAVE, thrifty if self._thrifty else max(300, 3 * spent))
@@ -100,7 +95,7 @@ class Schedule:
         planned = np.array(
             [
                 (lane.listing.plan.early if early else lane.listing.plan.late)
-                * (batched if lane.batch else 1 - batched)
+                * (batched if lane.batch else 1 - batched * _batchable(lane.listing))
                 for lane in lanes
             ]
         )
@@ -109,6 +104,11 @@ class Schedule:
 
     def _afforded(self, lane: Lane, room: int, least: int) -> Iterator[Slot]:
         largest = min(_LARGEST_ROUND, _LARGEST_ROUND_NUMBERS // lane.listing.dimension + 1)
+        if lane.listing.plan.most or not (lane.spent or lane.batch or self._thrifty):
+            lane.credit, least = (
+                max(lane.credit, 2 * (not lane.spent and not self._thrifty)),
+                min(least, 2),
+            )
         while lane.open and (size := min(int(lane.credit), room)) >= min(least, largest):
             length = _LENGTHS[(lane.rounds + lane.problem) % len(_LENGTHS)]
             length = min(length, 12 if self._trees else 16) if self._trees or lane.batch else length
@@ -119,6 +119,10 @@ class Schedule:
                 draws = min(length, size // chains)
                 if draws < min(2, least):
                     return
+            elif longest := lane.listing.plan.draws:
+                size = min(size, largest)
+                draws = min(size, longest // 5 if self._trees else longest)
+                chains = size // draws
             else:
                 size = min(size, largest)
                 chains = math.ceil(size / min(length, max(4, math.isqrt(4 * size))))
@@ -132,6 +136,10 @@ class Schedule:
         return int(
             2 ** np.clip(int(math.log2(wanted)), 3, 6 if lane.listing.dimension > 50 else 10)
         )
+
+
+def _batchable(listing: Listing) -> bool:
+    return not (listing.plan.most or listing.plan.draws)
 
 
 def _charged(lane: Lane, chains: int, draws: int) -> Slot:

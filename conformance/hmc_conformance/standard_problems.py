@@ -23,6 +23,7 @@ class Plan(NamedTuple):
     early: float = 1
     late: float = 1
     most: int | None = None  # transitions, where each is dear
+    draws: int | None = None  # of each chain, where they are to be long
     float32: bool = True  # whether float32 can do it
 
 
@@ -103,7 +104,7 @@ _ROWS = [
     _Row(Plan("NaN-gradient wall", 8, 6), _wall(_THREE, "nan-gradient"), 3, 0.37, 4, "dense"),
     _Row(Plan("small Gaussian", 6, 12), _gaussian([1.55, 1, 0.6]), 3, 1.04, 2, "dense", 0.1),
     _Row(Plan("one-step Gaussian", 4, 9), _gaussian([1]), 1, 1.63, 1, "diagonal", 0.3),
-    _Row(Plan("raised Gaussian", 4, 4), _gaussian(_THREE, constant=2000), 3, 1.41, 3, "identity"),
+    _Row(Plan("raised Gaussian", 4, 4), _gaussian(_THREE, constant=2000), 3, 1.52, 3, "identity"),
     _Row(Plan("infinite wall", 3, 5), _wall(_THREE, "inf"), 3, 0.9, 5, "diagonal"),
     _Row(Plan("quartic", 3, 7), _product("quartic", _THREE), 3, 0.71, 2, "dense"),
     _Row(Plan("far raised Gaussian", 2, 3, float32=False),
@@ -114,6 +115,8 @@ _ROWS = [
     _Row(Plan("Huber", 1, 4), _product("huber", _THREE), 3, 1.3, 1, "diagonal"),
     _Row(Plan("banana", 1, 5), _fixed("banana", curvature=0.3), 3, 0.62, 3, "identity"),
     _Row(Plan("funnel", 1, 5), _fixed("funnel", scale=1), 3, 0.53, 3, "identity"),
+    # Long chains meet what a sampler does only after 100 or 1,000 draws, such as adapting.
+    _Row(Plan("long chains", 0.5, 5, draws=1500), _gaussian(_TWELVE), 12, 0.7, 1, "diagonal"),
     _Row(Plan("long-path Gaussian", 0.5, 0.5), _gaussian(_THREE), 3, 0.29, 37, "dense"),
 ]
 
@@ -121,6 +124,7 @@ _ROWS = [
 _TREE_ROWS = [
     _Row(Plan("shallow trees", 30, 22), _gaussian([1, 0.33, 0.4]), 3, 1.7, 2, "identity"),
     _Row(Plan("deep trees", 10, 4), _gaussian([1, 0.3, 0.11]), 3, 0.8, 3, "dense"),
+    _Row(Plan("diverging trees", 1, 3, most=500), _gaussian(_THREE), 3, 5.5, 1, "identity"),
     _Row(Plan("depth limit", 0.3, 1, most=6), _gaussian([1, 0.9, 0.8]), 3, 0.0013, 3, "identity"),
 ]
 # fmt: on

@@ -136,6 +136,13 @@ def _why_skipped(obligation: str, found: Findings, settings: Settings) -> str:
         return "The run stopped at the first failure."
     if obligation in _GEOMETRY:
         return "Add `integrate` to the adapter to measure this."
+    failed = {finding.obligation for finding in found.findings if finding.status == "fail"}
+    if (
+        settings.trace
+        and failed & {"leapfrog", "tree"}
+        and obligation in _AUDIT["hmc"] + _AUDIT["nuts"]
+    ):
+        return f"The trace cannot show this until `{min(failed & {'leapfrog', 'tree'})}` holds."
     if any(obligation in audited for audited in _AUDIT.values()):
         hook = {"leapfrog": " or add `integrate`", "acceptance": " or add `accept_probability`"}
         remedy = (
@@ -202,7 +209,7 @@ def _verdict(
     failed = [check for check in checks if check.status == "fail"]
     spent = f"{found.transitions:,} transitions"
     if fatal := [c.obligation for c in failed if _refutes_correctness(c, settings.claim)]:
-        return "invalid", f"Its correctness was refuted in {spent}: {_fail(fatal)}."
+        return "invalid", f"Its draws cannot be trusted: {_fail(fatal)}."
     if failed:
         names = [c.obligation for c in failed if c.basis == "measured"] or [
             c.obligation for c in failed
@@ -237,7 +244,8 @@ def _verdict(
 
 
 def _fail(obligations: list[str]) -> str:
-    return f"{', '.join(obligations)} {'fails' if len(obligations) == 1 else 'fail'}"
+    *others, last = obligations
+    return f"{', '.join(others)} and {last} fail" if others else f"{last} fails"
 
 
 def _would_meet(checks: dict[str, Check], causes: list[Cause], settings: Settings) -> Claim | None:

@@ -40,7 +40,7 @@ def _explanations(
     yield _of_readable_paths(readable)
     yield draws.strays(rounds)
     yield draws.zeroed(traced)
-    yield draws.never_rejects(sound)
+    yield draws.never_rejects(sound if failures.keys() & {"transition", "acceptance"} else [])
     yield draws.never_moves(rounds)
 
 

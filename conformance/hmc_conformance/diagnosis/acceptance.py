@@ -111,7 +111,7 @@ _RULES = [
     Rule(
         "stale-energy",
         "The start's energy dates from before the momentum draw.",
-        lambda m: _metropolis(m.energy - m.old_kinetic),
+        lambda m: _metropolis(m.energy - m.old_kinetic) + 0 * m.old_kinetic,
     ),
     Rule(
         "stale-energy",
@@ -137,11 +137,11 @@ def causes(rounds: list[Observation]) -> Iterator[Cause]:
     tables = {
         group[0].problem.name: _joined(list(map(_moves, group))) for group in by_problem(rounds)
     }
-    if tables and (cause := _best(_joined(list(tables.values())))):
+    if tables and (cause := _best(list(tables.values()))):
         yield cause
         return
     odd = {name: m for name, m in tables.items() if _leaves_pattern(m, _USUAL.chance(m))}
-    if 0 < len(odd) < len(tables) and (cause := _best(_joined(list(odd.values())))):
+    if 0 < len(odd) < len(tables) and (cause := _best(list(odd.values()))):
         yield Cause(id=cause.id, text=f"On {'; '.join(odd)}: {cause.text}")
 
 
@@ -185,43 +185,51 @@ def _moves(seen: Observation) -> Moves:
 
 
 def _likelihoods(moves: Moves, chance: Floats) -> Floats:
-    return np.log(np.maximum(np.where(moves.accepted, chance, 1 - chance), _FLOOR))
+    """A rule that cannot say, which is a chance of NaN, scores as a coin does."""
+    of_decision = np.nan_to_num(np.where(moves.accepted, chance, 1 - chance), nan=1 / 2)
+    return np.asarray(np.log(np.maximum(of_decision, _FLOOR)))
 
 
-def _fitted(rule: Rule, moves: Moves) -> tuple[float, Floats, Cause]:
+class _Fit(NamedTuple):
+    score: float
+    rule: Rule
+    parameters: tuple[float, ...]
+
+
+def _fitted(rule: Rule, moves: Moves) -> _Fit:
     """By a grid that narrows around its best point, since a forbidden decision leaves no slope."""
-    best: tuple[float, ...] = rule.start
+
+    def likelihood(parameters: tuple[float, ...]) -> float:
+        return float(_likelihoods(moves, rule.chance(moves, *parameters)).sum())
+
+    best = rule.start
     for width in (3, 0.4, 0.05, 0.006) if best else ():
         grid = itertools.product(*(centre + width * np.linspace(-1, 1, 13) for centre in best))
-        best = max(grid, key=lambda point: _likelihoods(moves, rule.chance(moves, *point)).sum())
-    chance = rule.chance(moves, *best)
-    if "before the momentum draw" in rule.text:  # unknown until the chain's first move
-        chance = np.where(np.isnan(moves.old_kinetic), 1 / 2, chance)
-    score = _likelihoods(moves, chance).sum() - _PARAMETER * len(best)
-    return (
-        score,
-        chance,
-        Cause(id=rule.cause, text=rule.text.format(*(round(b, 2) + 0 for b in best))),
-    )
+        best = max(grid, key=likelihood)
+    return _Fit(likelihood(best) - _PARAMETER * len(best), rule, best)
 
 
-def _best(moves: Moves) -> Cause | None:
-    usual = _fitted(_USUAL, moves)[0]
-    ranked = sorted((_fitted(rule, moves) for rule in _RULES), key=lambda fit: -fit[0])
-    score, chance, cause = ranked[0]
-    runner_up = next(fit[0] for fit in ranked if fit[2].id != cause.id)
-    sure = score > max(usual + _SURE, runner_up + _MARGIN) and len(chance) >= 30
-    if "before the momentum draw" in cause.text:
-        known = ~np.isnan(moves.old_kinetic)
-        moves, chance = Moves(*(column[known] for column in moves)), chance[known]
-    return cause if sure and not _leaves_pattern(moves, chance) else None
+def _best(tables: list[Moves]) -> Cause | None:
+    moves = _joined(tables)
+    ranked = sorted((_fitted(rule, moves) for rule in _RULES), key=lambda fit: -fit.score)
+    score, rule, parameters = ranked[0]
+    runner_up = next(fit.score for fit in ranked if fit.rule.cause != rule.cause)
+    if len(moves.accepted) < 30 or score < max(
+        _fitted(_USUAL, moves).score + _SURE, runner_up + _MARGIN
+    ):
+        return None
+    if any(_leaves_pattern(part, rule.chance(part, *parameters)) for part in [moves, *tables]):
+        return None
+    return Cause(id=rule.cause, text=rule.text.format(*(round(b, 2) + 0 for b in parameters)))
 
 
 def _leaves_pattern(moves: Moves, chance: Floats) -> bool:
     """Whether the decisions break the rule, or still follow anything that was measured."""
+    known = ~np.isnan(chance)
+    moves, chance = Moves(*(column[known] for column in moves)), chance[known]
     if (_likelihoods(moves, chance) <= np.log(_FLOOR)).sum() > len(chance) / 2000:
         return True
     measured = np.nan_to_num(np.tanh([*moves[1:], moves.energy, 4 * chance - 2]))
     features = np.vstack([np.ones(len(chance)), measured, measured**2 - 1 / 2])
     scores = features @ (moves.accepted - chance)
-    return bool((np.abs(scores) > 5 * np.sqrt(features**2 @ (chance * (1 - chance)) + 1)).any())
+    return bool((np.abs(scores) > 4.5 * np.sqrt(features**2 @ (chance * (1 - chance)) + 1)).any())

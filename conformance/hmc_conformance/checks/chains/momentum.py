@@ -5,7 +5,7 @@ import numpy as np
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.registry import Bets, Errors, Events, Passed, Tally, chainwise
 from hmc_conformance.observation import Observation
-from hmc_conformance.trace.frame import norm
+from hmc_conformance.trace.frame import norm, total
 from hmc_reference.arithmetic import Floats
 
 
@@ -57,8 +57,8 @@ def momentum(seen: Observation) -> Events:
     )
     yield normal.moments("momenta", z)
     yield Tally("steepness", (norm(seen.starts.gradient) ** 2).sum())
-    excess = np.minimum(norm(z) ** 2 / z.shape[1] - 1, 30)
-    yield Errors("relative error in the momentum's scale", excess / 2, 15)
+    excess = total(normal.excess_variance(z)) / z.shape[1]
+    yield Errors("relative error in the momentum's scale", excess / 2, 4.01)
     yield Passed(len(z))
 
 

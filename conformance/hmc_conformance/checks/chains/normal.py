@@ -14,6 +14,7 @@ from hmc_reference.arithmetic import FLOAT64, Floats
 _SHIFTS = np.array([0.6, -0.6, 2.2, -2.2])
 _VARIANCES = np.array([1.6, 0.5])
 _FAR = 5  # further out than this, float32's rounding is no longer rare beside the tail itself
+_CUT_SQUARE = special.chdtr(3, 9) + 9 * special.chdtrc(1, 9)  # the mean of min(z², 9)
 
 
 def three(z: Floats) -> Floats:
@@ -73,6 +74,11 @@ def misshapen(z: Floats) -> Floats:
     for cut in (2.1, 3.1):
         rows.append((total(1.0 * (squares > cut**2)) == 0) / special.erf(cut / 2**0.5) ** dimension)
     return np.array(rows)
+
+
+def excess_variance(z: Floats) -> Floats:
+    """About z² - 1, and of mean 0, but cut off at |z| = 3 so that it stays within ±8.01."""
+    return np.asarray(np.minimum(z * z, 9) - _CUT_SQUARE)
 
 
 def moments(name: str, z: Floats) -> Tally:

@@ -47,8 +47,8 @@ def stationarity(seen: Observation) -> Events:
     )
     yield normal.moments("draws", z)
     flat = z.reshape(len(z), -1)
-    yield Errors("error in the mean, in standard deviations", np.clip(flat, -4, 4).mean(axis=1), 4)
-    yield Errors("relative error in the variance", np.minimum(flat**2 - 1, 20).mean(axis=1), 20)
+    yield Errors("error in the mean, in standard deviations", np.clip(flat, -3, 3).mean(axis=1), 3)
+    yield Errors("relative error in the variance", normal.excess_variance(flat).mean(axis=1), 8.01)
     yield Passed(len(seen.moved))
 
 

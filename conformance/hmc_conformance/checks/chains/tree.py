@@ -10,7 +10,7 @@ from hmc_conformance.observation import Observation
 from hmc_conformance.trace.trees import RULES, Trees, doublings, trees
 
 _DEEPEST = 32
-_ENERGIES = 10 ** np.arange(0, 12.01, 0.05)
+_ENERGIES = np.array([float(f"{10**power:.2g}") for power in np.arange(0.01, 12, 0.05)])
 
 
 def forest(seen: Observation) -> list[Trees]:
@@ -86,7 +86,8 @@ def _divergences(groups: list[Trees]) -> NDArray[Any]:
         level = np.searchsorted(_ENERGIES, np.nan_to_num(group.energy_error, nan=0))
         last = group.doubling == group.depth
         finite = np.isfinite(group.energy_error) | ~group.visited
-        ended = group.diverged & ~group.turned.any(axis=1) & ~group.whole & finite.all(axis=1)
+        ended = group.diverged & ~group.turned.any(axis=1) & finite.all(axis=1)
+        ended &= ~group.whole | (group.depth == 1)  # a whole deep tree may have met the limit
         np.add.at(counts[0], (level * (~last & finite)).max(axis=1), 1)
         np.add.at(counts[1], (level * last).max(axis=1)[ended], 1)
     return counts
@@ -98,10 +99,10 @@ def _variant(counts: NDArray[Any], energies: NDArray[Any]) -> str:
     deepest = np.flatnonzero(counts[0, 0]).max()
     limit = f"is {deepest}" if counts[2, alive, deepest].all() else f"is {deepest} or more"
     passed, ended = (np.flatnonzero(row[1:-1]) for row in energies)
-    bounds = [f"above {_ENERGIES[passed.max()]:.2g}"] if len(passed) else []
-    bounds += [f"below {_ENERGIES[ended.min() + 1]:.2g}"] if len(ended) else []
+    bounds = [f"above {_ENERGIES[passed.max()]:g}"] if len(passed) else []
+    bounds += [f"below {_ENERGIES[ended.min() + 1]:g}"] if len(ended) else []
     threshold = f", and the divergence threshold is {' and '.join(bounds)}" if bounds else ""
-    return f"It stops by {rules}. The depth limit {limit}{threshold.replace('e+0', 'e')}."
+    return f"It stops by {rules}. The depth limit {limit}{threshold}."
 
 
 def _first_misfit(seen: Observation, groups: list[Trees], counts: NDArray[Any]) -> Refutation:

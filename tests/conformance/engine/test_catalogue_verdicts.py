@@ -1,0 +1,107 @@
+"""The suite against every sampler whose truth is known. tools/score_catalogue.py does it at length."""
+
+import pytest
+
+from hmc_conformance import check
+from hmc_conformance.catalogue import ENTRIES
+from hmc_spec.obligations import OBLIGATIONS
+
+
+def named(condition):
+    return [name for name, entry in ENTRIES.items() if condition(entry)]
+
+
+@pytest.mark.parametrize("name", named(lambda entry: entry.kind != "exact"))
+def test_every_departure_is_caught_and_no_wrong_cause_is_given(name):
+    entry = ENTRIES[name]
+    report = check(entry.adapter, fail_fast=True)
+    assert report.exit_code == 1
+    assert entry.kind == "biased" or entry.kind == "slip" or report.verdict == "differs"
+    assert {cause.id for cause in report.causes} <= set(entry.causes)
+
+
+@pytest.mark.parametrize("name", named(lambda entry: entry.true_claim))
+def test_a_sampler_conforms_to_its_true_claim(name):
+    entry = ENTRIES[name]
+    assert check(entry.adapter, claim=entry.true_claim, budget=3000).verdict == "conforms"
+
+
+@pytest.mark.parametrize("name", ["Plain", "Float32", "Whitened", "Batched", "NutsPlain"])
+def test_an_exact_sampler_conforms_without_the_trace(name):
+    report = check(ENTRIES[name].adapter, trace=False, budget=3000)
+    assert report.verdict == "conforms"
+    assert report["momentum"].status == "skip"
+
+
+@pytest.mark.parametrize(
+    "name", ["HotMomentum", "TransposedFactor", "StaleGradient", "NoAcceptStep", "HalfDrift"]
+)
+def test_the_twins_catch_faults_without_the_trace(name):
+    assert check(ENTRIES[name].adapter, trace=False, fail_fast=True).exit_code == 1
+
+
+def test_most_fixed_length_faults_get_the_right_cause_and_none_a_wrong_one():
+    faults = named(lambda e: e.family == "hmc" and e.kind in ("biased", "slip") and not e.held_out)
+    found = {name: check(ENTRIES[name].adapter, budget=8000).causes for name in faults}
+    for name, causes in found.items():
+        assert {cause.id for cause in causes} <= set(ENTRIES[name].causes), name
+    assert sum(map(bool, found.values())) >= 0.8 * len(faults)
+
+
+@pytest.mark.parametrize(
+    ("name", "claim"),
+    [
+        ("DriftKickDrift", "reversible"),
+        ("JitteredStep", "reversible"),
+        ("Barker", "reversible"),
+        ("RandomWalk", "reversible"),
+        ("HotMomentum", None),
+    ],
+)
+def test_a_different_sampler_is_told_the_claim_that_it_would_meet(name, claim):
+    assert check(ENTRIES[name].adapter, budget=6000).would_meet == claim
+
+
+def test_a_scan_is_invalid_only_if_it_claims_balance():
+    scan = ENTRIES["SystematicScan"].adapter
+    assert check(scan, claim="reversible", fail_fast=True).verdict == "invalid"
+    report = check(scan, budget=60_000)
+    assert (report.verdict, report.would_meet) == ("differs", "invariant")
+
+
+BREAKERS = {
+    "leapfrog": ENTRIES["HalfDrift"].adapter,
+    "unit-jacobian": ENTRIES["Damped"].hooked,
+    "symplectic": ENTRIES["Damped"].hooked,
+    "involution": ENTRIES["KickThenDrift"].hooked,
+    "momentum": ENTRIES["HotMomentum"].adapter,
+    "acceptance": ENTRIES["GenerousAccept"].adapter,
+    "tree": ENTRIES["NutsAliasedSum"].adapter,
+    "selection": ENTRIES["NutsBooleanCounts"].adapter,
+    "transition": ENTRIES["RejectionsUnrecorded"].adapter,
+    "detailed-balance": ENTRIES["KineticAtPosition"].adapter,
+    "stationarity": ENTRIES["NoAcceptStep"].adapter,
+    "progress": ENTRIES["Frozen"].adapter,
+    "independence": ENTRIES["SharedUniform"].adapter,
+}
+
+
+@pytest.mark.parametrize("obligation", OBLIGATIONS)
+def test_each_obligation_alone_rejects_a_broken_sampler(obligation):
+    report = check(BREAKERS[obligation], only=obligation, fail_fast=True)
+    assert [(each.obligation, each.status) for each in report.checks] == [(obligation, "fail")]
+
+
+@pytest.mark.parametrize(
+    ("name", "obligation", "words"),
+    [
+        ("NutsCrossChecks", "tree", "It stops by the momentum sum, with cross checks."),
+        ("NutsHalvedEnds", "tree", "It stops by the momentum sum less half of its ends."),
+        ("NutsDepthFive", "tree", "The depth limit is 5,"),
+        ("NutsPlain", "tree", "The depth limit is 10, and the divergence threshold is above"),
+        ("NutsPlain", "selection", "It fits multinomial weights, favouring the new half."),
+        ("NutsNaive", "selection", "It fits slice weights, drawn uniformly."),
+    ],
+)
+def test_the_variant_of_nuts_is_named(name, obligation, words):
+    assert words in check(ENTRIES[name].adapter, budget=8000)[obligation].summary

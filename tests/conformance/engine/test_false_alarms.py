@@ -1,0 +1,99 @@
+"""The false-alarm bound, tested at its root and at its end."""
+
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from hmc_conformance import check, judging
+from hmc_conformance.catalogue import ENTRIES
+from hmc_conformance.evidence import Evidence, confidence_interval
+
+
+def payoffs_of_a_run(monkeypatch, name, **settings):
+    """Every payoff that the checks offered, by label."""
+    offered, condense = defaultdict(list), judging._condensed
+
+    def recording(event):
+        if isinstance(event, judging.Bets) and event.variant in ("", settings.get("variant")):
+            for label, rows in event.payoffs.items():
+                offered[label].append(rows)
+        return condense(event)
+
+    monkeypatch.setattr(judging, "_condensed", recording)
+    check(ENTRIES[name].adapter, budget=30_000, trace=settings.get("trace", True))
+    return {label: np.hstack(parts) for label, parts in offered.items()}
+
+
+def largest_excess(payoffs):
+    """In standard errors. Cutting off large payoffs can only lower their mean."""
+    cut = [np.minimum(rows, 30) for rows in payoffs.values()]
+    return max(((rows.mean(1) - 1) / stats.sem(rows, axis=1).clip(1e-9)).max() for rows in cut)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Batched", {}),
+        ("BatchedFloat32", {}),
+        ("Batched", {"trace": False}),
+        ("BatchedFloat32", {"trace": False}),
+        ("NutsPlain", {"variant": "multinomial weights, favouring the new half"}),
+        ("NutsOriginal", {"variant": "slice weights, favouring the new half"}),
+    ],
+)
+def test_no_payoff_has_a_mean_above_one(monkeypatch, name, settings):
+    payoffs = payoffs_of_a_run(monkeypatch, name, **settings)
+    assert len(payoffs) > 10
+    assert largest_excess(payoffs) < 4.5
+
+
+def test_a_fault_does_raise_the_mean_of_a_payoff(monkeypatch):
+    assert largest_excess(payoffs_of_a_run(monkeypatch, "HotMomentum")) > 4.5
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Batched", {}),
+        ("Batched", {"trace": False}),
+        ("MALA", {"claim": "reversible"}),
+        ("NutsShallow", {"only": ("tree", "selection")}),
+    ],
+)
+def test_few_seeded_runs_fail_at_a_loose_bound(name, settings):
+    """With --fail-fast, so that the rounds are many and the budget follows the evidence."""
+    runs, bound = 20, 0.05
+    settings |= {"false_alarm": bound, "budget": 1000, "fail_fast": True}
+    reports = [check(ENTRIES[name].adapter, seed=seed, **settings) for seed in range(runs)]
+    assert {report.exit_code for report in reports} <= {0, 1}
+    assert sum(report.exit_code for report in reports) <= stats.binom.ppf(0.99, runs, bound)
+
+
+@pytest.mark.parametrize(("mean", "low", "high"), [(1, 0, 0.05), (1.1, 0.9, 1)])
+def test_the_evidence_obeys_villes_inequality_and_grows_on_an_unfair_game(mean, low, high):
+    rng, crossed = np.random.default_rng(0), []
+    for _ in range(400):
+        total, highest = None, -np.inf
+        for payoffs in rng.exponential(mean, (30, 1, 100)):
+            evidence = Evidence.of({"high": payoffs})
+            total = total.then(evidence) if total else evidence
+            highest = max(highest, total.log_value())
+        crossed.append(highest >= np.log(1 / 0.05))
+    assert low <= np.mean(crossed) <= high
+
+
+@pytest.mark.parametrize("payoff", [np.nan, -0.5])
+def test_a_broken_payoff_is_never_a_pass(payoff):
+    with pytest.raises(FloatingPointError):
+        Evidence.of({"broken": np.array([[1, payoff]])})
+
+
+def test_a_confidence_sequence_holds_the_mean_at_all_times_and_narrows():
+    values = np.random.default_rng(0).uniform(-0.6, 1, 100_000)
+    sums = np.cumsum([np.ones_like(values), values, values**2], axis=1)
+    intervals = np.array([confidence_interval(each, 1, 0.95) for each in sums.T[::100]])
+    assert (intervals[:, 0] <= 0.2).all()
+    assert (intervals[:, 1] >= 0.2).all()
+    assert np.ptp(intervals[-1]) < 0.015
