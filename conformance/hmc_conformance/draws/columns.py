@@ -23,6 +23,7 @@ class Columns(NamedTuple):
     state: list[int]
     chain: int | None
     counter: int | None  # numbers the draws of a chain
+    counts_draws: bool  # its name says so
 
 
 def find_columns(table: Table, dimension: int, wanted: Sequence[str] | None) -> Columns:
@@ -51,7 +52,7 @@ def find_columns(table: Table, dimension: int, wanted: Sequence[str] | None) -> 
         raise InputError("it has several variables: give their order with --columns")
     if len(set(chosen)) < dimension:
         raise InputError("--columns names a column twice")
-    return Columns(chosen, chain, counter)
+    return Columns(chosen, chain, counter, bool(counters))
 
 
 def _named(table: Table, word: str) -> list[int]:

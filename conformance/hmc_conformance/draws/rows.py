@@ -34,6 +34,12 @@ def find_chains(table: Table, columns: Columns) -> Rows:
                 f"{counts[back[0] + 1]:.0f} follows {counts[back[0]]:.0f}, "
                 "but the rows must be in the order in which they were drawn"
             )
+        runs = np.count_nonzero(restarts) + 1
+        if not columns.counts_draws and runs > len(counts) / runs:
+            raise InputError(
+                f"{table.title(counter)} starts again {runs - 1} times, so it may number the draws "
+                "or chains that take turns: name it `draw` or `chain` in a header"
+            )
         cuts |= restarts
         steps = steps[~cuts]
         if len(steps) and (least := steps.min()) > 1:

@@ -198,6 +198,7 @@ def with_cell(cell):
         (lambda x, path: np.savetxt(path, np.c_[range(300), x[:, :2]]), "2 columns of draws"),
         (lambda x, path: frame(x, lp=x[:, 0]).to_csv(path), "4 columns .*'lp'.*--columns"),
         (lambda x, path: np.savetxt(path, x.T), "transpose"),
+        (lambda x, path: np.savetxt(path, np.c_[np.arange(300) % 6, x]), "chains that take turns"),
         (lambda x, path: frame(x).sort_values("a").to_csv(path), "order in which they were drawn"),
         (lambda x, path: frame(x)[::-1].to_csv(path), "order in which they were drawn"),
         (lambda x, path: frame(x).to_csv(path, encoding="utf-16"), "not UTF-8"),
