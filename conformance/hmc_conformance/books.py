@@ -4,11 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from hmc_conformance.bounds import POOL
 from hmc_conformance.checks.registry import CHAINWISE
-from hmc_conformance.ledger import POOL, Ledger, is_statistical
+from hmc_conformance.inference import claimed
+from hmc_conformance.ledger import Ledger, is_statistical
 from hmc_conformance.report import Bound, Finding, Plots
 from hmc_conformance.settings import Settings
-from hmc_conformance.verdicts import applicable
 
 _SETTLING_BATCHES = 6
 
@@ -22,7 +23,7 @@ class Books:
 
     def __init__(self, shares: dict[str, float], settings: Settings, batched: bool) -> None:
         # δ is split evenly among all of the claim's obligations, whichever were asked for.
-        betting = {check.obligation for check in CHAINWISE} & set(applicable(settings, only=False))
+        betting = {check.obligation for check in CHAINWISE} & set(claimed(settings))
         false_alarm = settings.false_alarm / len(betting) / (1 + batched)
         self.single, self.batch = Ledger(shares, false_alarm), Ledger(shares, false_alarm)
         self.pointwise: list[Finding] = []
@@ -66,23 +67,19 @@ class Books:
         return found
 
     def bounds(self) -> list[Bound]:
-        """The tighter ledger's, for each quantity."""
+        """The tightest for each quantity, among the ledgers and the methods."""
         if "independence" in self.single.failures:
             return []
-        trusted = (
-            [self.single] if "independence" in self.batch.failures else [self.single, self.batch]
-        )
-        ranked = sorted(
-            (b for ledger in trusted for b in ledger.bounds()), key=lambda b: b.low - b.high
-        )
-        return sorted(
-            {(b.quantity, b.problem): b for b in ranked}.values(),
-            key=lambda b: (b.quantity, b.problem != POOL),
-        )
+        trusted = [self.single] + [self.batch] * ("independence" not in self.batch.failures)
+        pages = [page for ledger in trusted for page in ledger.pages.values()]
+        every = [bound for page in pages for bound in page.estimates.bounds()]
+        tightest = {(b.quantity, b.problem): b for b in sorted(every, key=lambda b: b.low - b.high)}
+        return sorted(tightest.values(), key=lambda bound: (bound.problem != POOL, bound.quantity))
 
     def mark(self, transitions: int) -> None:
         """Add a point to each obligation's curve of evidence, until it crosses the threshold."""
-        for obligation in sorted(self.single.accounts.keys() | self.batch.accounts.keys()):
+        pages = [*self.single.pages.items(), *self.batch.pages.items()]
+        for obligation in sorted({name for name, page in pages if page.accounts}):
             value = max(self.single.log_evidence(obligation), self.batch.log_evidence(obligation))
             curve = self._curves[obligation]
             if not curve or curve[-1][1] < self.single.threshold:

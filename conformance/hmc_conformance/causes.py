@@ -9,6 +9,7 @@ CAUSES = {
     "drift-kick-drift": "The integrator starts and ends with a half drift.",
     "half-kick": "The first or the last half-kick is missing, or has the wrong size.",
     "damping": "The momentum shrinks or grows along the path.",
+    "wall-force": "Beyond a wall, the path goes on with another force.",
     "stale-gradient": "After a rejection, the first kick uses the rejected point's gradient.",
     "resumes-from-rejected": "The chain goes on from a rejected proposal.",
     "momentum-scale": "The momentum's covariance is a multiple of M.",

@@ -10,13 +10,14 @@ from threadpoolctl import threadpool_limits
 from hmc_conformance.books import Books
 from hmc_conformance.checks.chains.twins import dither, least_spread
 from hmc_conformance.diagnosis import causes
+from hmc_conformance.inference import FEWEST_TRANSITIONS, Findings
 from hmc_conformance.judging import judge, strays
 from hmc_conformance.observation import Observation
 from hmc_conformance.problem import Problem
 from hmc_conformance.report import Report
 from hmc_conformance.settings import Settings
 from hmc_conformance.trace.frame import UNIT_ROUNDOFF, Frame, norm
-from hmc_conformance.verdicts import FEWEST_TRANSITIONS, Findings, build_report
+from hmc_conformance.verdicts import build_report
 from hmc_reference.arithmetic import Floats
 
 _OBLIGATIONS = ("transition", "progress")
@@ -63,7 +64,7 @@ def judge_chains(
     if not failures and spent < total:
         report.notes.append(f"{total - spent:,} draws were left out: they have too few digits.")
     if not failures and spent < max(total / 2, FEWEST_TRANSITIONS):
-        few = f"There are too few draws: {total:,} transitions, and a verdict needs {FEWEST_TRANSITIONS}."
+        few = f"Too few draws: {total:,} transitions, and a verdict needs {FEWEST_TRANSITIONS}."
         coarse = "The draws have too few digits for the size of their moves. Save more digits."
         report.verdict, report.summary = "inconclusive", few if spent == total else coarse
     report.seconds = time.perf_counter() - started

@@ -27,7 +27,7 @@ class Paths(NamedTuple):
     wild: NDArray[Any]  # whether the path met a wall or diverged
 
 
-@dataclass
+@dataclass(eq=False)
 class Observation:
     """`states` has shape (chains, draws + 1, d), and begins with the starts.
 

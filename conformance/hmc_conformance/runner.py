@@ -9,17 +9,19 @@ from typing import Any
 from hmc_conformance import rounds
 from hmc_conformance.bench import Bench, Profile
 from hmc_conformance.books import Books
+from hmc_conformance.bounds import POOL
 from hmc_conformance.checks.registry import CHAINWISE, POINTWISE
 from hmc_conformance.diagnosis import diagnose
 from hmc_conformance.errors import InputError, SamplerError
 from hmc_conformance.figures import figures
 from hmc_conformance.host import Host
-from hmc_conformance.ledger import POOL, is_statistical
+from hmc_conformance.inference import Findings, needed
+from hmc_conformance.ledger import is_statistical
 from hmc_conformance.report import Cause, Report
 from hmc_conformance.rounds import Outcome, Record, Round
 from hmc_conformance.schedule import Lane, Schedule, Slot
 from hmc_conformance.settings import Dtype, Settings
-from hmc_conformance.verdicts import Findings, build_report, error_report, needed
+from hmc_conformance.verdicts import build_report, error_report
 
 Progress = Callable[[int, int], None]
 

@@ -17,6 +17,7 @@ from hmc_reference.arithmetic import Floats
 _EARLY = 3000  # transitions in which the plans' early shares hold, and the waves grow slowly
 _LARGEST_WAVE = 120_000
 _LARGEST_ROUND, _LARGEST_ROUND_NUMBERS = 4096, 100_000
+_SINGLE_BUDGET = 200_000  # beyond this, more budget goes to batches alone
 _LENGTHS = (24, 16, 32, 20, 12, 24, 48)
 
 
@@ -91,14 +92,14 @@ class Schedule:
     def _shares(self, lanes: list[Lane], spent: int, heat: Callable[[Lane], float]) -> Floats:
         """The plans' shares, of which two thirds follow the evidence where there is any."""
         early = spent < (_EARLY if self._thrifty else _EARLY / 10)
-        batched = (0.5 if self._trees or early else 0.9) * any(lane.batch for lane in lanes)
         planned = np.array(
-            [
-                (lane.listing.plan.early if early else lane.listing.plan.late)
-                * (batched if lane.batch else 1 - batched * _batchable(lane.listing))
-                for lane in lanes
-            ]
+            [lane.listing.plan.early if early else lane.listing.plan.late for lane in lanes]
         )
+        # Where batches can do the work, `sample` gets enough to show a fault of its own.
+        if any(lane.batch for lane in lanes) and not (early or self._trees):
+            single = np.array([0.1 if _batchable(lane.listing) else 1 for lane in lanes])
+            single *= min(1, _SINGLE_BUDGET / self.budget)
+            planned = planned * np.where([lane.batch for lane in lanes], 1, single)
         drawn = planned * np.exp(np.clip([heat(lane) for lane in lanes], 0, 12))
         return np.asarray(planned / planned.sum() / 3 + 2 * drawn / drawn.sum() / 3)
 

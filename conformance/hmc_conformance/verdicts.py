@@ -1,65 +1,26 @@
-"""From findings to a verdict."""
+"""From the obligations' results to a verdict, and the report that holds it."""
 
 import platform
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
-from typing import NamedTuple
 
-from hmc_conformance.causes import BIASING, OF_THE_INTEGRATOR
+from hmc_conformance.causes import BIASING
 from hmc_conformance.errors import SamplerError
-from hmc_conformance.report import Bound, Cause, Check, Failure, Finding, Plots, Report, Verdict
+from hmc_conformance.inference import FEWEST_TRANSITIONS, Findings, results
+from hmc_conformance.report import Cause, Check, Failure, Report, Verdict
 from hmc_conformance.settings import Settings
-from hmc_spec.obligations import OBLIGATIONS, Claim
-
-FEWEST_TRANSITIONS = 500
-_GEOMETRY = ("involution", "unit-jacobian", "symplectic")
-_AUDIT = {
-    "hmc": ("leapfrog", "momentum", "acceptance"),
-    "nuts": ("leapfrog", "momentum", "tree", "selection"),
-}
-
-
-class Findings(NamedTuple):
-    """All that a run found. `functions` is None where there was no adapter, only draws."""
-
-    findings: list[Finding]
-    transitions: int
-    functions: Collection[str] | None
-    causes: list[Cause]
-    bounds: list[Bound]
-    notes: list[str]
-    plots: Plots
-
-
-def applicable(settings: Settings, only: bool = True) -> list[str]:
-    """The obligations of the claim, in order, and of those the ones that were asked for."""
-    return [
-        name
-        for name, obligation in OBLIGATIONS.items()
-        if (settings.claim or "hmc") in obligation.claims
-        and not (only and settings.only and name not in settings.only)
-    ]
-
-
-def needed(settings: Settings, functions: Collection[str]) -> frozenset[str]:
-    """What a run must check: what was asked for, what it is inferred from, and independence."""
-    asked, audited = set(applicable(settings)), _AUDIT.get(settings.claim or "hmc", ())
-    if "transition" in asked or (asked & set(_GEOMETRY) and "integrate" not in functions):
-        asked |= set(audited)
-    return frozenset(asked | {"independence"})
+from hmc_spec.obligations import Claim
 
 
 def error_report(name: str, settings: Settings, error: BaseException) -> Report:
-    failure = _failure(error)
-    summary = f"Nothing could be checked: {failure.cause}"
     return Report(
         verdict="error",
-        summary=summary,
+        summary=f"Nothing could be checked: {_failure(error).cause}",
         sampler=name,
         settings=settings,
         versions=_versions(),
-        error=failure,
+        error=_failure(error),
     )
 
 
@@ -70,21 +31,22 @@ def build_report(
     rerun: Sequence[str] | None,
     error: BaseException | None = None,
 ) -> Report:
-    causes = [*found.causes, *(cause for finding in found.findings for cause in finding.causes)]
-    causes = list({cause.id: cause for cause in reversed(causes)}.values())[::-1]
-    checks = {key: _measured(key, found, settings) for key in applicable(settings, only=False)}
-    _infer(checks, causes, settings, found)
-    shown = [
-        c
-        for key, c in checks.items()
-        if key in applicable(settings) or (key == "independence" and c.status == "fail")
-    ]
+    causes: dict[str, Cause] = {}
+    for cause in [*found.causes, *(each for finding in found.findings for each in finding.causes)]:
+        causes.setdefault(cause.id, cause)
+    found = found._replace(causes=list(causes.values()))
+    checks = results(found, settings)
+    shown = [check for check in checks.values() if _is_shown(check, settings)]
     for check in shown:
         if check.status == "fail" and rerun is not None:
             check.rerun = _rerun(rerun, settings, check)
         if check.status != "fail" and error:
             check.status, check.basis, check.summary = "error", None, "The run ended early."
-    verdict, summary = _verdict(shown, settings, found, error)
+    verdict, summary = (
+        _refuted(shown, settings, found.transitions)
+        or (error and ("error", f"The run ended early: {_failure(error).cause}"))
+        or _unrefuted(shown, settings, found.transitions)
+    )
     return Report(
         verdict=verdict,
         summary=summary,
@@ -93,8 +55,8 @@ def build_report(
         versions=_versions(),
         transitions=found.transitions,
         checks=shown,
-        causes=causes if verdict in ("invalid", "differs") else [],
-        would_meet=_would_meet(checks, causes, settings) if verdict == "differs" else None,
+        causes=found.causes if verdict in ("invalid", "differs") else [],
+        would_meet=_would_meet(checks, found.causes, settings) if verdict == "differs" else None,
         bounds=found.bounds,
         notes=found.notes,
         error=_failure(error) if error else None,
@@ -102,98 +64,10 @@ def build_report(
     )
 
 
-def _failure(error: BaseException) -> Failure:
-    if isinstance(error, SamplerError):
-        return Failure(cause=error.cause, problem=error.problem, detail=error.detail)
-    return Failure(cause="interrupted" if isinstance(error, KeyboardInterrupt) else str(error))
-
-
-def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("hmc-conformance", "numpy")}
-    return packages | {"python": platform.python_version()}
-
-
-def _measured(obligation: str, found: Findings, settings: Settings) -> Check:
-    """The worst of the obligation's findings speaks for it."""
-    findings = [finding for finding in found.findings if finding.obligation == obligation]
-    for status in ("fail", "error", "pass", "skip"):
-        if chosen := [finding for finding in findings if finding.status == status]:
-            return Check(
-                obligation=obligation,
-                status=chosen[0].status,
-                basis="measured" if status in ("fail", "pass") else None,
-                summary=chosen[0].summary,
-                findings=findings if status != "fail" else chosen,
-            )
-    reason = _why_skipped(obligation, found, settings)
-    return Check(obligation=obligation, status="skip", basis=None, summary=reason)
-
-
-def _why_skipped(obligation: str, found: Findings, settings: Settings) -> str:
-    if found.functions is None:
-        return "A file of draws cannot show this. An adapter can."
-    if settings.fail_fast and any(finding.status == "fail" for finding in found.findings):
-        return "The run stopped at the first failure."
-    if obligation in _GEOMETRY:
-        return "Add `integrate` to the adapter to measure this."
-    failed = {finding.obligation for finding in found.findings if finding.status == "fail"}
-    if (
-        settings.trace
-        and failed & {"leapfrog", "tree"}
-        and obligation in _AUDIT["hmc"] + _AUDIT["nuts"]
-    ):
-        return f"The trace cannot show this until `{min(failed & {'leapfrog', 'tree'})}` holds."
-    if any(obligation in audited for audited in _AUDIT.values()):
-        hook = {"leapfrog": " or add `integrate`", "acceptance": " or add `accept_probability`"}
-        remedy = (
-            "Have the sampler call `problem.gradient` along its path"
-            if settings.trace
-            else "Drop --no-trace"
-        )
-        lack = "No trace could be read" if settings.trace else "The trace is off"
-        return f"{lack}. {remedy}{hook.get(obligation, '')}."
-    if (
-        obligation in ("stationarity", "detailed-balance")
-        and found.transitions >= FEWEST_TRANSITIONS
-    ):
-        return "This needs a target that can be sampled exactly, as the standard problems can."
-    return "Too little was run to judge this. Raise the budget."
-
-
-def _infer(
-    checks: dict[str, Check], causes: list[Cause], settings: Settings, found: Findings
-) -> None:
-    """Fill in what follows from the measured results by the spec."""
-
-    def conclude(obligation: str, status: str, summary: str) -> None:
-        check = checks.get(obligation)
-        if check and (check.status == "skip" or (check.status, status) == ("pass", "fail")):
-            update = {"status": status, "basis": "inferred", "summary": summary, "findings": []}
-            checks[obligation] = check.model_copy(update=update)
-
-    def failed(obligation: str) -> bool:
-        return obligation in checks and checks[obligation].status == "fail"
-
-    for cause in causes:
-        if cause.id in OF_THE_INTEGRATOR:
-            conclude("leapfrog", "fail", cause.text)
-    audited = _AUDIT.get(settings.claim or "hmc", ())
-    traced = {f.obligation for f in found.findings if f.method == "trace"}
-    if broken := next(filter(failed, audited), None):
-        conclude("transition", "fail", f"It cannot hold, since `{broken}` fails.")
-    elif audited and traced >= set(audited):
-        conclude(
-            "transition", "pass", "The trace shows the reference's path, momentum and accept step."
-        )
-        for obligation in _GEOMETRY if not failed("transition") else ():
-            conclude(
-                obligation,
-                "pass",
-                "The trace shows the reference's leapfrog, which has this property.",
-            )
-    if failed("stationarity"):
-        conclude("detailed-balance", "fail", "Balance would imply stationarity, which fails.")
-        conclude("transition", "fail", "The reference kernel is stationary, and this one is not.")
+def _is_shown(check: Check, settings: Settings) -> bool:
+    """Every other check rests on independence, so its failure is shown even if not asked for."""
+    voids_the_rest = (check.obligation, check.status) == ("independence", "fail")
+    return not settings.only or check.obligation in settings.only or voids_the_rest
 
 
 def _refutes_correctness(check: Check, claim: Claim | None) -> bool:
@@ -203,49 +77,45 @@ def _refutes_correctness(check: Check, claim: Claim | None) -> bool:
     return check.obligation in ("stationarity", "involution", "unit-jacobian")
 
 
-def _verdict(
-    checks: list[Check], settings: Settings, found: Findings, error: BaseException | None
-) -> tuple[Verdict, str]:
-    failed = [check for check in checks if check.status == "fail"]
-    spent = f"{found.transitions:,} transitions"
-    if fatal := [c.obligation for c in failed if _refutes_correctness(c, settings.claim)]:
+def _refuted(checks: list[Check], settings: Settings, spent: int) -> tuple[Verdict, str] | None:
+    if not (failed := [check for check in checks if check.status == "fail"]):
+        return None
+    if fatal := [check for check in failed if _refutes_correctness(check, settings.claim)]:
         return "invalid", f"Its draws cannot be trusted: {_fail(fatal)}."
-    if failed:
-        names = [c.obligation for c in failed if c.basis == "measured"] or [
-            c.obligation for c in failed
-        ]
-        return "differs", (
-            f"It is not the `{settings.claim}` kernel that it claims to be: {_fail(names)}. "
-            f"No bias was shown in {spent}, which does not mean that there is none."
-        )
-    if error or any(check.status == "error" for check in checks):
-        return (
-            "error",
-            f"The run ended early: {_failure(error).cause if error else 'a check broke'}",
-        )
+    return "differs", (
+        f"It is not the `{settings.claim}` kernel that it claims to be: {_fail(failed)}. "
+        f"No bias was shown in {spent:,} transitions, which does not mean that there is none."
+    )
+
+
+def _fail(checks: list[Check]) -> str:
+    *others, last = [c.obligation for c in [c for c in checks if c.basis == "measured"] or checks]
+    return f"{', '.join(others)} and {last} fail" if others else f"{last} fails"
+
+
+def _unrefuted(checks: list[Check], settings: Settings, spent: int) -> tuple[Verdict, str]:
+    if broken := [check for check in checks if check.status == "error"]:
+        return "error", f"A check could not be run: {broken[0].summary}"
     passed = {check.obligation for check in checks if check.status == "pass"}
-    if settings.only:
-        lacking = [name for name in settings.only if name not in passed]
-    else:
-        essential = {"stationarity", "transition", "selection"}
-        lacking = [] if passed & essential else ["stationarity"]
-        lacking += [] if "progress" in passed else ["progress"]
+    # On a target with no exact draws, stationarity follows from the kernel's being the right one.
+    passed |= (
+        {"stationarity"} if not settings.only and passed & {"transition", "selection"} else set()
+    )
+    lacking = [name for name in settings.only or ("stationarity", "progress") if name not in passed]
+    pointwise = settings.only and all(
+        any(f.method == "oracle" and f.status == "pass" for f in check.findings) for check in checks
+    )
+    if spent < FEWEST_TRANSITIONS and not pointwise and not (settings.only and lacking):
+        return (
+            "inconclusive",
+            f"{spent} transitions are too few: a verdict needs {FEWEST_TRANSITIONS}.",
+        )
     if lacking:
         return "inconclusive", f"Too little could be checked: nothing shows {', '.join(lacking)}."
-    sampled = (
-        any(f.method != "oracle" for check in checks for f in check.findings) or not settings.only
-    )
-    if sampled and found.transitions < FEWEST_TRANSITIONS:
-        return "inconclusive", f"{spent} are too few: a verdict needs {FEWEST_TRANSITIONS}."
     scope = (
         f"about {', '.join(settings.only)}" if settings.only else f"in the claim `{settings.claim}`"
     )
-    return "conforms", f"Nothing {scope} was refuted in {spent}."
-
-
-def _fail(obligations: list[str]) -> str:
-    *others, last = obligations
-    return f"{', '.join(others)} and {last} fail" if others else f"{last} fails"
+    return "conforms", f"Nothing {scope} was refuted in {spent:,} transitions."
 
 
 def _would_meet(checks: dict[str, Check], causes: list[Cause], settings: Settings) -> Claim | None:
@@ -264,6 +134,16 @@ def _rerun(words: Sequence[str], settings: Settings, check: Check) -> str:
     for name, usual in [("claim", None), ("mass", "dense"), ("dtype", None), ("false_alarm", 1e-6)]:
         if (value := getattr(settings, name)) != usual:
             options += [f"--{name.replace('_', '-')}", str(value)]
-    return shlex.join(
-        ["hmc-conformance", "check", *words, *options, *["--no-trace"] * (not settings.trace)]
-    )
+    options += [] if settings.trace else ["--no-trace"]
+    return shlex.join(["hmc-conformance", "check", *words, *options])
+
+
+def _failure(error: BaseException) -> Failure:
+    if isinstance(error, SamplerError):
+        return Failure(cause=error.cause, problem=error.problem, detail=error.detail)
+    return Failure(cause="interrupted" if isinstance(error, KeyboardInterrupt) else str(error))
+
+
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("hmc-conformance", "numpy")}
+    return packages | {"python": platform.python_version()}

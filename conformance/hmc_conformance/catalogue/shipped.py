@@ -135,7 +135,7 @@ class NanBecomesZero(HMC):
         return q, p, gradient
 
 
-@entry("biased", needs="wall")
+@entry("biased", "wall-force", needs="wall")
 class NegatedGradientAtWall(HMC):
     """Beyond a wall, the path goes on with the last gradient, negated. CmdStan 2.39, static HMC."""
 

@@ -33,8 +33,8 @@ def pointwise(
 class Bets(NamedTuple):
     """Payoffs (see `evidence`), with a column for each observation, under what a win would mean.
 
-    The labels and the numbers of rows must be the same in every round and on every problem. Where several
-    behaviours are allowed, each has its own bets under its `variant`, and all must lose.
+    The labels and the numbers of rows must be the same in every round and on every problem. Where
+    several behaviours are allowed, each has its own bets under its `variant`, and all must lose.
     """
 
     payoffs: dict[str, Floats]

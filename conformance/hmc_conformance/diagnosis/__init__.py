@@ -38,6 +38,7 @@ def _explanations(
     yield bookkeeping.causes(traced)
     readable = [seen for seen in traced if seen.readable]
     yield _of_readable_paths(readable)
+    yield integrator.beyond_walls(traced)
     yield draws.strays(rounds)
     yield draws.zeroed(traced)
     yield draws.never_rejects(sound if failures.keys() & {"transition", "acceptance"} else [])

@@ -133,7 +133,7 @@ _RULES = [
 
 
 def causes(rounds: list[Observation]) -> Iterator[Cause]:
-    """One rule for all the problems; failing that, for the problems where the usual one is wrong."""
+    """One rule for all the problems; failing that, for those where the usual one is wrong."""
     tables = {
         group[0].problem.name: _joined(list(map(_moves, group))) for group in by_problem(rounds)
     }

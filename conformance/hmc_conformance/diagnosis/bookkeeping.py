@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from hmc_reference.arithmetic import Floats
 
 _TEXTS = {
     "dropped-rejections": "After a rejection it tries again. A rejection must repeat the state.",
-    "resumes-from-rejected": "A rejection repeats the draw, but the next path starts at the rejected point.",
+    "resumes-from-rejected": "After a rejection, the next path starts at the rejected point.",
     "thinned": "It makes several transitions for each draw. Turn thinning off.",
 }
 
@@ -48,7 +49,7 @@ def _story(seen: Observation, chain: int) -> frozenset[str]:
     states, draws = [seen.points.position[chain, 0]], seen.points.position[chain, 1:]
     if not _starts_at(states[0], paths[0], seen):
         return frozenset()
-    for path, following in zip(paths, paths[1:], strict=False):
+    for path, following in pairwise(paths):
         origins = [q for q in (states[-1], path.position[-1]) if _starts_at(q, following, seen)]
         if not origins:
             return frozenset()

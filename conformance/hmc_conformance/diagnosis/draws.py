@@ -43,7 +43,7 @@ def slips(rounds: list[Observation], failures: dict[str, Finding]) -> Iterator[C
         text = "The first draw is always the start. `sample` must return the states that follow it."
         yield Cause(id="start-returned", text=text)
     elif first.any() and all(_is_float32_in_disguise(seen) for seen in rounds):
-        text = "The draws are float32 values in a float64 array. If that is meant, pass --dtype float32."
+        text = "The float64 draws hold float32 values. If that is meant, pass --dtype float32."
         yield Cause(id="float32", text=text)
 
 
@@ -111,7 +111,7 @@ def never_rejects(rounds: list[Observation]) -> Iterator[Cause]:
     if no_rejection < _DECISIVE or abs(spread.mean()) > 0.25:
         return
     if retried > _DECISIVE / 2:
-        text = "No state is ever repeated, but the moves passed an accept step: rejections are left out."
+        text = "The moves passed an accept step, but no state repeats: rejections are left out."
         yield Cause(id="dropped-rejections", text=text)
     elif retried < -_DECISIVE / 2 and abs(spread.mean()) < 4 * np.sqrt(2 / len(spread)) < 0.1:
         yield Cause(id="no-accept-step", text="Every proposal is accepted, whatever its ΔH.")

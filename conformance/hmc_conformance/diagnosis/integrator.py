@@ -41,7 +41,7 @@ def _lengths(rounds: list[Observation]) -> Iterator[Cause]:
             assert seen.paths is not None
             counts.update(seen.paths.landing[seen.moved & (seen.paths.length > 1)].tolist())
         if len(counts) > 1:
-            text = f"The number of steps varies: from {min(counts)} to {max(counts)}, where L = {asked}."
+            text = f"It takes from {min(counts)} to {max(counts)} steps, where L = {asked}."
             yield Cause(id="jitter", text=text)
             return
         if counts.keys() - {asked}:
@@ -64,7 +64,7 @@ def _named(fits: list[Step], seen: Observation) -> Iterator[Cause]:
     elif matrix != "M⁻¹":
         yield Cause(id="drift-mass", text=f"The drift uses {matrix} in the place of M⁻¹.")
     if (factors - slack).max() > (factors + slack).min():
-        text = f"The step size varies: from {sizes.min():.4g} to {sizes.max():.4g}, where ε = {step_size}."
+        text = f"The step size varies from {sizes.min():.4g} to {sizes.max():.4g}; ε = {step_size}."
         yield Cause(id="jitter", text=text)
     elif best.factor < 0:
         text = "The force has the wrong sign. Was the potential passed as a log density?"
@@ -75,8 +75,9 @@ def _named(fits: list[Step], seen: Observation) -> Iterator[Cause]:
         yield Cause(id="float32", text="The step size is rounded to float32.")
     else:
         text = (
-            f"The path is a leapfrog's with step size {sizes[slack.argmin()]:.12g}, where ε = {step_size}; "
-            f"or else the drifts, or the kicks between them, are {best.factor:.12g} times their size."
+            f"The path is a leapfrog's with step size {sizes[slack.argmin()]:.12g}, where "
+            f"ε = {step_size}; or else the drifts, or the kicks between them, are "
+            f"{best.factor:.12g} times their size."
         )
         yield Cause(id="step-size", text=text)
 
@@ -119,3 +120,26 @@ def _regressed(triples: list[Points], seen: Observation) -> Iterator[Cause]:
     if len(triples) >= 8 and np.median(relative) > 1e-4 and relative.max() <= 1:
         text = "The path has float32's rounding errors. If that is meant, pass --dtype float32."
         yield Cause(id="float32", text=text)
+
+
+def beyond_walls(rounds: list[Observation]) -> Iterator[Cause]:
+    """A path that is the leapfrog's until it has passed a point where U is not finite."""
+    odd = [seen for seen in rounds if not seen.readable]
+    if not odd or not all(seen.problem.wall in ("inf", "nan") for seen in odd):
+        return
+    stale = []
+    for seen in odd:
+        if counted := counted_paths(seen):
+            position, gradient, potential, _ = counted.points
+            departs = counted.gap > counted.tolerance
+            paths = np.flatnonzero(departs.any(axis=1))
+            step = departs.argmax(axis=1)[paths]
+            if np.isfinite(potential[paths, step + 1]).any():
+                return
+            kick = np.diff(position, 2, axis=1)[paths, step] / seen.problem.step_size**2
+            stale += list(norm(kick - gradient[paths, step]) <= 1e-4 * norm(kick))
+    if len(stale) >= 3:
+        force = (
+            "the previous gradient, negated" if np.mean(stale) > 0.8 else "another force than ∇U"
+        )
+        yield Cause(id="wall-force", text=f"Beyond a wall, the path goes on with {force}.")

@@ -91,7 +91,7 @@ def _multinomial(weights: Floats, doubling: NDArray[Any], depth: int) -> Floats:
 
 
 def _slice(weights: Floats, doubling: NDArray[Any], depth: int) -> Floats:
-    """The slice's height is uniform below the state's weight, 1. Each gap between weights is a case."""
+    """The slice's height is uniform on (0, 1), and each gap between two weights is one case."""
     order = np.argsort(-weights, axis=1)
     heights, doubling = (
         np.take_along_axis(x, order, 1) for x in (np.minimum(weights, 1), doubling)

@@ -1,5 +1,7 @@
 """A No-U-Turn trajectory doubles in fair directions, and stops by one valid rule throughout."""
 
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,10 @@ _DEEPEST = 32
 _ENERGIES = np.array([float(f"{10**power:.2g}") for power in np.arange(0.01, 12, 0.05)])
 
 
+@lru_cache(1)
 def forest(seen: Observation) -> list[Trees]:
-    """The round's trees, made once for both of the checks that need them."""
-    if "forest" not in vars(seen):
-        vars(seen)["forest"] = list(trees(seen)) if doublings(seen)[1].all() else []
-    return list(vars(seen)["forest"])
+    """The round's trees, made once for the two checks that need them."""
+    return list(trees(seen)) if doublings(seen)[1].all() else []
 
 
 def misfits(group: Trees) -> NDArray[Any]:
@@ -80,7 +81,7 @@ def _direction_payoffs(groups: list[Trees]) -> NDArray[Any]:
 
 
 def _divergences(groups: list[Trees]) -> NDArray[Any]:
-    """Histograms of the energy errors that trees went on past, and that alone can have ended one."""
+    """Histograms of the energy errors that trees went on past, and of those that ended one."""
     counts = np.zeros((2, len(_ENERGIES) + 1), dtype=int)
     for group in groups:
         level = np.searchsorted(_ENERGIES, np.nan_to_num(group.energy_error, nan=0))
@@ -106,36 +107,32 @@ def _variant(counts: NDArray[Any], energies: NDArray[Any]) -> str:
 
 
 def _first_misfit(seen: Observation, groups: list[Trees], counts: NDArray[Any]) -> Refutation:
-    """Under the rule that fits best, the first tree of this round that does not."""
+    """The first of this round's trees that defies the rule which, so far, fits best."""
     deepest = np.flatnonzero(counts[0, 0]).max()
     faults = counts[1].sum(axis=1) + counts[2, :, :deepest].sum(axis=1)
-    shallowest_limit = np.where(counts[2].any(axis=1), (counts[2] > 0).argmax(axis=1), _DEEPEST)
     for rule in np.argsort(faults, kind="stable"):
-        for describe in (
-            lambda g, r: (g.went_on[:, r], "went on after a U-turn"),
-            lambda g, r: (
-                ~g.turned[:, r] & ~g.diverged & ~(g.whole & (g.depth == deepest)),
-                "stopped with no U-turn",
-            ),
-            lambda g, r: (
-                np.full(len(g.whole), g.depth > shallowest_limit[r]),
-                "is deeper than one that stopped with no U-turn",
-            ),
-        ):
-            found = [
-                (g.transition[mask], what)
-                for g in groups
-                for mask, what in [describe(g, rule)]
-                if mask.any()
-            ]
-            if found:
-                i, what = min((int(where[0]), what) for where, what in found)
-                summary = (
-                    f"No valid stopping rule fits all the trees. The nearest, {RULES[rule]}, misses "
-                    f"{faults[rule]} of {counts[0, 0].sum()}. By it, this tree {what}."
-                )
-                return Refutation(summary, _shown(seen, i))
-    return Refutation("No valid stopping rule fits all the trees.", {})
+        limit = int(min(np.flatnonzero(counts[2, rule]), default=deepest))
+        if defiant := sorted(found for g in groups for found in _defiant(g, rule, limit, deepest)):
+            summary = (
+                f"No valid stopping rule fits all the trees. The nearest, {RULES[rule]}, misses "
+                f"{faults[rule]} of {counts[0, 0].sum()}. By it, this tree {defiant[0][1]}."
+            )
+            return Refutation(summary, _shown(seen, defiant[0][0]))
+    # Rounds that ran side by side each fitted some rule, but not the same one.
+    return Refutation("No one stopping rule fits the trees on all of the problems.", {})
+
+
+def _defiant(group: Trees, rule: int, limit: int, deepest: int) -> Iterator[tuple[int, str]]:
+    at_limit = group.whole & (group.depth == deepest)
+    for chosen, what in [
+        (group.went_on[:, rule], "went on after a U-turn"),
+        (~(group.turned[:, rule] | group.diverged | at_limit), "stopped with no U-turn"),
+        (
+            np.full(len(at_limit), group.depth > limit),
+            "is deeper than the apparent limit",
+        ),
+    ]:
+        yield from ((int(i), what) for i in group.transition[chosen][:1])
 
 
 def _shown(seen: Observation, i: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The twin test: from each state the reference makes moves of its own, and the sampler's must blend in.
+"""The twin test: the reference moves from each state too, and the sampler's move must blend in.
 
 Under the claim the moves are exchangeable, so for any weight w the observed move's w over the mean
 of them all has mean 1. It needs no trace, no exact start and no mixing.
