@@ -44,6 +44,7 @@ class Observation:
     dither: float = 300  # noise of this many times that error hides it from the twin test
     visits: Visits | None = None
     trees: bool = False
+    probes: bool = True  # whether a lone point in a trace may be a probe
     past: Tallies = field(default_factory=dict)
     shared: Tallies = field(default_factory=dict)
 
@@ -102,7 +103,7 @@ class Observation:
             return None
         chain, points = self.visited
         problem = self.problem
-        probes = not self.trees and problem.num_steps > 1
+        probes = self.probes and not self.trees and problem.num_steps > 1
         found = walk(
             points, chain, self.points, problem.step_size, both_ways=self.trees, probes=probes
         )

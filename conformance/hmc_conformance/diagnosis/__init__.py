@@ -36,8 +36,11 @@ def _explanations(
     yield draws.slips(sound, failures)
     yield integrator.causes(traced)
     yield bookkeeping.causes(traced)
-    readable = [seen for seen in traced if seen.readable]
-    yield _of_readable_paths(readable)
+    # A path of one step is readable whatever the integrator, so the longer ones must vouch for it.
+    longer = [seen for seen in traced if seen.trees or seen.problem.num_steps > 1]
+    departs = "leapfrog" in failures and failures["leapfrog"].method == "trace"
+    if not departs and (not longer or any(seen.readable for seen in longer)):
+        yield _of_readable_paths([seen for seen in traced if seen.readable])
     yield integrator.beyond_walls(traced)
     yield draws.strays(rounds)
     yield draws.zeroed(traced)

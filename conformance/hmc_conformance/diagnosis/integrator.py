@@ -1,7 +1,8 @@
 """Causes in the path itself. These fits are exact: they hold to rounding error or not at all."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,18 +36,19 @@ def causes(rounds: list[Observation]) -> Iterator[Cause]:
 
 
 def _lengths(rounds: list[Observation]) -> Iterator[Cause]:
-    for group in by_problem([seen for seen in rounds if seen.paths]):
-        asked, counts = group[0].problem.num_steps, Counter[int]()
-        for seen in group:
-            assert seen.paths is not None
-            counts.update(seen.paths.landing[seen.moved & (seen.paths.length > 1)].tolist())
-        if len(counts) > 1:
-            text = f"It takes from {min(counts)} to {max(counts)} steps, where L = {asked}."
+    """Where a path of one step is possible, a lone point is not to be taken for a probe."""
+    landings: dict[int, set[int]] = defaultdict(set)
+    for seen in rounds:
+        if paths := seen.paths or replace(seen, probes=False).paths:
+            landings[seen.problem.num_steps] |= set(paths.landing[seen.moved].tolist())
+    # One step alone proves nothing: any point is one step from the state, for some momentum.
+    odd = {asked: taken for asked, taken in landings.items() if taken - {asked} and max(taken) > 1}
+    for asked, taken in sorted(odd.items(), key=lambda item: len(item[1]) == 1)[:1]:
+        if len(taken) > 1:
+            text = f"It takes from {min(taken)} to {max(taken)} steps, where L = {asked}."
             yield Cause(id="jitter", text=text)
-            return
-        if counts.keys() - {asked}:
-            yield Cause(id="num-steps", text=f"It takes {min(counts)} steps where L = {asked}.")
-            return
+        else:
+            yield Cause(id="num-steps", text=f"It takes {min(taken)} steps where L = {asked}.")
 
 
 def _named(fits: list[Step], seen: Observation) -> Iterator[Cause]:
@@ -125,13 +127,13 @@ def _regressed(triples: list[Points], seen: Observation) -> Iterator[Cause]:
 def beyond_walls(rounds: list[Observation]) -> Iterator[Cause]:
     """A path that is the leapfrog's until it has passed a point where U is not finite."""
     odd = [seen for seen in rounds if not seen.readable]
-    if not odd or not all(seen.problem.wall in ("inf", "nan") for seen in odd):
+    if not odd or not all(seen.problem.wall for seen in odd):
         return
     stale = []
     for seen in odd:
         if counted := counted_paths(seen):
             position, gradient, potential, _ = counted.points
-            departs = counted.gap > counted.tolerance
+            departs = ~(counted.gap <= counted.tolerance)
             paths = np.flatnonzero(departs.any(axis=1))
             step = departs.argmax(axis=1)[paths]
             if np.isfinite(potential[paths, step + 1]).any():
