@@ -1,0 +1,93 @@
+"""The smallest error that a million transitions catch, for the suite and for mcunit's method.
+
+    python tools/bench_sensitivity.py
+
+The error is halved until it is missed in most seeds. mcunit's method gets the better of its two
+tests and of its thinnings, and spends the whole budget on one stage, at its whole false-alarm rate.
+"""
+
+import click
+import mcunit_baseline as peer
+import numpy as np
+
+from hmc_conformance import check
+from hmc_conformance.catalogue import Entry
+
+BUDGET = 1_000_000
+
+
+class Faulty:
+    """Batched HMC, with the momentum's scale and the log acceptance ratio off by given amounts."""
+
+    def __init__(self, scale: float = 0, tilt: float = 0) -> None:
+        self.scale, self.tilt = scale, tilt
+
+    def sample(self, problem, start, num_draws, rng):
+        root, inverse, step = (
+            np.linalg.cholesky(problem.mass),
+            problem.inverse_mass,
+            problem.step_size,
+        )
+        draws = [start]
+        for _ in range(num_draws):
+            q, p = draws[-1], (1 + self.scale) * rng.standard_normal(start.shape) @ root.T
+            log_ratio = self.tilt + problem.potential(q) + (p @ inverse * p).sum(-1) / 2
+            gradient = problem.gradient(q)
+            for _ in range(problem.num_steps):
+                p = p - step / 2 * gradient
+                q = q + step * p @ inverse
+                gradient = problem.gradient(q)
+                p = p - step / 2 * gradient
+            log_ratio = log_ratio - problem.potential(q) - (p @ inverse * p).sum(-1) / 2
+            accepted = np.log(rng.random(start.shape[:-1])) < log_ratio
+            draws.append(np.where(accepted[..., None], q, draws[-1]))
+        return np.stack(draws[1:], axis=-2)
+
+    sample_batch = sample
+
+
+def suite(sampler: Faulty, seeds: int, trace: bool) -> bool:
+    caught = []
+    while max(caught.count(True), caught.count(False)) <= seeds // 2:
+        report = check(sampler, seed=len(caught), budget=BUDGET, fail_fast=True, trace=trace)
+        caught.append(report.exit_code == 1)
+    return caught.count(True) > seeds // 2
+
+
+def mcunit(sampler: Faulty, seeds: int) -> bool:
+    entry = Entry(lambda: sampler, "biased", None, (), "batch")
+    for kind in (peer.TwoSample, peer.Rank):
+        test = kind(entry, peer.gaussian("dense"), np.random.default_rng(0))
+        for t in kind.thinnings:
+            caught = 0
+            for _ in range(seeds):
+                starts = test.target.draw(BUDGET // (t * test.moves), test.rng)
+                records = next(test.records(starts, [t]))
+                caught += records.shape[1] * test.smallest_p_value(records) <= peer.FALSE_ALARM
+            if caught > seeds // 2:
+                return True
+    return False
+
+
+def smallest(fault: str, error: float, catches) -> str:
+    """Down a ladder of halves, from an error that is meant to be caught."""
+    found = f"more than {error:g}"
+    while catches(Faulty(**{fault: error})):
+        found, error = f"{error:g}", error / 2
+    return found
+
+
+@click.command(help=__doc__)
+@click.option("--seeds", default=3, show_default=True)
+def main(seeds: int) -> None:
+    for fault, error in [("scale", 0.064), ("tilt", 0.64)]:
+        for title, catches in [
+            ("with the trace", lambda sampler: suite(sampler, seeds, True)),
+            ("--no-trace", lambda sampler: suite(sampler, seeds, False)),
+            ("mcunit's method", lambda sampler: mcunit(sampler, seeds)),
+        ]:
+            click.echo(f"{fault}, {title}: {smallest(fault, error, catches)}")
+
+
+if __name__ == "__main__":
+    main()

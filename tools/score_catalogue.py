@@ -1,0 +1,104 @@
+"""Run the suite over the catalogue, at more length than the tests can afford.
+
+Each command prints what went wrong, and then a count. It exits 1 on a false alarm, a false pass
+or a wrong cause.
+"""
+
+import contextlib
+import io
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+import click
+
+from hmc_conformance import Report, check
+from hmc_conformance.catalogue import ENTRIES
+
+JOBS = click.option("--jobs", default=2, show_default=True)
+
+
+def run(task: tuple[str, dict]) -> Report:
+    with contextlib.redirect_stdout(io.StringIO()):
+        return check(ENTRIES[task[0]].adapter, **task[1])
+
+
+def runs(tasks: list[tuple[str, dict]], jobs: int):
+    with ProcessPoolExecutor(jobs) as pool:
+        yield from zip(tasks, pool.map(run, tasks), strict=True)
+
+
+def group(name: str) -> str:
+    return f"{ENTRIES[name].family}{', written after the checks' * ENTRIES[name].held_out}"
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.option("--seed", default=0)
+@JOBS
+def faults(seed: int, jobs: int) -> None:
+    """Every sampler that is not the claimed kernel, at the default budget."""
+    counts: dict[str, Counter] = {}
+    tasks = [(name, {"seed": seed}) for name, entry in ENTRIES.items() if entry.kind != "exact"]
+    for (name, _), report in runs(tasks, jobs):
+        entry, given = ENTRIES[name], {cause.id for cause in report.causes}
+        cause = "wrong cause" if given - {*entry.causes} else "right cause" if given else "no cause"
+        kind = "valid" if entry.kind == "differs" else entry.kind
+        accused = kind == "valid" and report.verdict == "invalid"
+        marks = ["samplers", report.verdict, cause, *["ACCUSED"] * accused]
+        counts.setdefault(f"{group(name)}: {kind}", Counter()).update(marks)
+        click.echo(f"{name:32}{kind:9}{report.verdict:10}{cause:13}{' '.join(sorted(given))}")
+    for title, count in sorted(counts.items()):
+        click.echo(f"{title}: {dict(count)}")
+    total = sum(counts.values(), Counter())
+    caught = total["invalid"] + total["differs"] == total["samplers"]
+    sys.exit(not caught or bool(total["wrong cause"] + total["ACCUSED"]))
+
+
+@main.command()
+@click.option("--seeds", default=20, show_default=True)
+@click.option("--budget", type=int)
+@JOBS
+def valid(seeds: int, budget: int | None, jobs: int) -> None:
+    """Every valid sampler: it conforms to its true claim, and is not invalid under its own."""
+    tasks = [
+        (name, {"claim": claim, "seed": seed, "budget": budget})
+        for seed in range(seeds)
+        for name, entry in ENTRIES.items()
+        if entry.true_claim
+        for claim in dict.fromkeys([entry.true_claim, entry.family])
+    ]
+    wrong = 0
+    for (name, settings), report in runs(tasks, jobs):
+        true = settings["claim"] == ENTRIES[name].true_claim
+        if report.verdict not in (["conforms"] if true else ["differs", "conforms"]):
+            wrong += 1
+            click.echo(f"{name} {settings}: {report.verdict}. {report.summary}")
+    click.echo(f"{wrong} wrong verdicts in {len(tasks)} runs of {len(dict(tasks))} samplers")
+    sys.exit(bool(wrong))
+
+
+@main.command()
+@click.option("--seeds", default=200, show_default=True)
+@click.option("--bound", default=0.05, show_default=True)
+@JOBS
+def alarms(seeds: int, bound: float, jobs: int) -> None:
+    """How often correct samplers fail when the false-alarm bound is loosened."""
+    for name, settings in [
+        ("Batched", {}),
+        ("BatchedFloat32", {"trace": False}),
+        ("MALA", {"claim": "reversible"}),
+        ("NutsShallow", {}),
+    ]:
+        loose = {"false_alarm": bound, "budget": 2000, "fail_fast": True} | settings
+        tasks = [(name, loose | {"seed": seed}) for seed in range(seeds)]
+        failed = sum(report.exit_code != 0 for _, report in runs(tasks, jobs))
+        click.echo(f"{name} {settings}: {failed} of {seeds} runs failed, at a bound of {bound}")
+
+
+if __name__ == "__main__":
+    main()
