@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,8 +17,9 @@ from hmc_conformance.problem_file import build_problem, read_problem
 from hmc_conformance.sampler import OPTIONAL, Sampler
 from hmc_conformance.settings import MassKind, Settings
 from hmc_conformance.standard_problems import KINDS, Plan, standard_problems
-from hmc_conformance.trace.frame import Frame
+from hmc_conformance.trace.frame import Frame, norm
 from hmc_reference.arithmetic import Floats
+from hmc_reference.leapfrog import steps
 from hmc_reference.targets import ExactTarget
 
 _WARM_CHAINS, _WARM_DRAWS = 64, 30
@@ -29,6 +31,7 @@ class Listing(NamedTuple):
     plan: Plan
     dimension: int
     wall: bool
+    periodic: bool
 
 
 class Profile(NamedTuple):
@@ -48,7 +51,7 @@ class Bench:
         problems: Sequence[Problem | str] | None,
         watch: Watch,
     ) -> None:
-        own = [_own_problem(problem) for problem in problems or ()]
+        self._own = own = [_own_problem(problem) for problem in problems or ()]
         self.sampler = Sampler(adapter, settings, watch)
         self.settings = settings = self.sampler.settings
         assert settings.claim is not None
@@ -71,7 +74,7 @@ class Bench:
             frozenset(filter(self.sampler.has, OPTIONAL)),
             self.sampler.versions,
             [
-                Listing(plan, problem.dimension, bool(problem.wall))
+                Listing(plan, problem.dimension, bool(problem.wall), self._is_periodic(problem))
                 for (plan, _), problem in zip(self._listed, problems, strict=True)
             ],
         )
@@ -94,6 +97,21 @@ class Bench:
             return whole.with_step_size(whole.step_size / shrink)
         plan, source = self._listed[index]
         return source if isinstance(source, Problem) else build_problem(source, plan.name)
+
+    def _is_periodic(self, problem: Problem) -> bool:
+        """Whether paths return to their own points, as on N(0, 1) at ε = 1. A trace hides that."""
+        if not self._own:
+            return False
+        rng = self.rng("period")
+        q = self.starts(problem, _WARM_CHAINS, rng)
+        p = problem.reference.momentum(rng.standard_normal(q.shape))
+        system = replace(problem.reference.system, num_steps=min(max(problem.num_steps, 32), 1000))
+        with np.errstate(all="ignore"):
+            gaps = [
+                norm((q_k - q) @ problem.root) + norm((p_k - p) @ problem.inverse_root.T)
+                for q_k, p_k in steps(system, q, p)
+            ]
+        return bool((np.array(gaps) < 1e-4).any(axis=0).mean() > 0.04)
 
     def _warmed(self, problem: Problem) -> Floats:
         """Where no exact draws exist, the reference spreads the starts out from the given one."""

@@ -20,7 +20,7 @@ def figures(bench: Bench, task: tuple[list[Record], Finding | None]) -> dict[str
     records, departure = task
     with np.errstate(all="ignore"):
         rounds = [record.observed(bench, bench.rng("figures")) for record in records]
-        traced = [seen for seen in rounds if seen.visits is not None]
+        traced = [seen for seen in rounds if seen.traced]
         known = departure and "oracle_path" in departure.witness
         paths = departure.witness if departure and known else next(_paths(traced), {})
         read = [seen.paths.walk.start_momentum for seen in traced if seen.paths and seen.readable]

@@ -16,6 +16,8 @@ from hmc_reference.targets import ExactTarget
 
 Tallies = dict[str, Any]
 
+_COARSEST = 0.02  # rounding error, in steps
+
 
 class Paths(NamedTuple):
     """A trace that accounts for every draw. All but `walk` have one entry for each transition."""
@@ -68,7 +70,22 @@ class Observation:
 
     @cached_property
     def moved(self) -> NDArray[np.bool_]:
-        return np.asarray(norm(self.ends.position - self.starts.position) > self.starts.error)
+        least = np.minimum(self.starts.error, _COARSEST * self.problem.step_size)
+        return np.asarray(norm(self.ends.position - self.starts.position) > least)
+
+    @cached_property
+    def traced(self) -> bool:
+        """Whether there is a trace, and rounding is small beside a step. If not, anything fits."""
+        coarse = self.points.error[:, 0] > _COARSEST * self.problem.step_size
+        return self.visits is not None and not coarse.any()
+
+    @property
+    def rejections_in_a_row(self) -> NDArray[Any]:
+        """Up to and including each transition."""
+        count = np.arange(1, self.shape[1] + 1)
+        return np.ravel(
+            count - np.maximum.accumulate(count * self.moved.reshape(self.shape), axis=1)
+        )
 
     @cached_property
     def scores(self) -> Floats:
@@ -99,7 +116,7 @@ class Observation:
     @cached_property
     def paths(self) -> Paths | None:
         """None if the trace cannot be read."""
-        if self.visits is None:
+        if not self.traced:
             return None
         chain, points = self.visited
         problem = self.problem

@@ -80,16 +80,17 @@ class Outcome(NamedTuple):
     seconds: float = 0  # inside the sampler
 
 
-def _forgiving_walls(
+def _task(
     work: Callable[[Bench, Round], Outcome],
 ) -> Callable[[Bench, Round], Outcome]:
-    """An exception on a problem with a wall means only that the sampler does not support walls."""
+    """Count what the work costs. An exception at a wall means only that walls are unsupported."""
 
     @wraps(work)
-    def forgiving(bench: Bench, task: Round) -> Outcome:
+    def counted(bench: Bench, task: Round) -> Outcome:
         spent, seconds = bench.sampler.transitions, bench.sampler.seconds
         try:
-            outcome = work(bench, task)
+            with np.errstate(all="ignore"):  # paths may overflow
+                outcome = work(bench, task)
         except SamplerRaisedError as error:
             if not bench.problem(task.problem, 1).wall:
                 raise
@@ -98,10 +99,10 @@ def _forgiving_walls(
             transitions=bench.sampler.transitions - spent, seconds=bench.sampler.seconds - seconds
         )
 
-    return forgiving
+    return counted
 
 
-@_forgiving_walls
+@_task
 def play(bench: Bench, task: Round) -> Outcome:
     """Run a round, and judge it."""
     rng = bench.rng("round", task.problem, task.batch, task.number)
@@ -111,8 +112,7 @@ def play(bench: Bench, task: Round) -> Outcome:
     outcome = Outcome(record=record if task.keep else None, dtype=record.dtype)
     if results := strays(seen):
         return outcome._replace(results=results, strayed=True)
-    with np.errstate(all="ignore"):
-        readable = task.audit and seen.readable
+    readable = task.audit and seen.readable
     results = judge(seen, _offers(task, seen, readable), task.obligations)
     return outcome._replace(results=results, readable=readable)
 
@@ -144,7 +144,7 @@ def _offers(task: Round, seen: Observation, readable: bool) -> set[Need]:
         "draws": True,
         "exact starts": isinstance(seen.problem.target, ExactTarget),
         "batch": task.batch,
-        "trace": seen.visits is not None,
+        "trace": seen.traced,
         "paths": readable,
         # Where a path can come back through a wall, giving it up is as right as going on.
         "no paths": not task.audit and seen.problem.wall in (None, "nan-gradient"),
@@ -152,15 +152,14 @@ def _offers(task: Round, seen: Observation, readable: bool) -> set[Need]:
     return {need for need, met in offered.items() if met}
 
 
-@_forgiving_walls
+@_task
 def pilot(bench: Bench, task: Round) -> Outcome:
     """Find a step size at which another kind of sampler moves. None of this counts as evidence."""
     rng, rates = bench.rng("pilot", task.problem), []
     for shrink in _PILOT_LADDER:
         record = _run(bench, Round(task.problem, False, _PILOT_CHAINS, _PILOT_DRAWS, shrink), rng)
         seen = record.observed(bench, rng)
-        with np.errstate(all="ignore"):
-            rates.append(1.0 if strays(seen) else seen.moved.mean())
+        rates.append(1.0 if strays(seen) else seen.moved.mean())
         if rates[-1] >= 1 / 4 or (len(rates) >= len(set(_PILOT_LADDER)) and any(rates)):
             shrink = _PILOT_LADDER[int(np.argmax(np.array(rates) >= max(rates) / 2))]
             return Outcome(dtype=record.dtype, shrink=shrink)
@@ -168,7 +167,7 @@ def pilot(bench: Bench, task: Round) -> Outcome:
     return Outcome([Result("progress", "draws", frozen)], record, record.dtype)
 
 
-@_forgiving_walls
+@_task
 def replay(bench: Bench, task: Round) -> Outcome:
     """Two calls from one start, with different generators, must differ."""
     problem, rng = bench.problem(task.problem, task.shrink), bench.rng("replay")

@@ -18,6 +18,7 @@ _EARLY = 3000  # transitions in which the plans' early shares hold, and the wave
 _LARGEST_WAVE = 120_000
 _LARGEST_ROUND, _LARGEST_ROUND_NUMBERS = 4096, 100_000
 _SINGLE_BUDGET = 200_000  # beyond this, more budget goes to batches alone
+_LONG = 120  # the shortest chain that counts as long
 _LENGTHS = (24, 16, 32, 20, 12, 24, 48)
 
 
@@ -63,11 +64,12 @@ class Schedule:
         for batch in (False, True) if "sample_batch" in profile.functions else (False,):
             # A batch of trees goes on asking for gradients for the chains that have stopped.
             traced = settings.trace and leapfrog and not (batch and self._trees)
-            self.lanes += [
-                Lane(i, listing, batch, traced, traced, 1 if leapfrog else None)
-                for i, listing in enumerate(profile.problems)
-                if not batch or _batchable(listing)
-            ]
+            for i, listing in enumerate(profile.problems):
+                if not batch or _batchable(listing):
+                    audit = traced and not listing.periodic
+                    self.lanes.append(
+                        Lane(i, listing, batch, audit, audit, 1 if leapfrog else None)
+                    )
 
     def wave(self, spent: int, left: int, heat: Callable[[Lane], float]) -> list[Slot]:
         """The next rounds. Each lane saves up its share until it can afford one."""
@@ -110,6 +112,8 @@ class Schedule:
                 max(lane.credit, 2 * (not lane.spent and not self._thrifty)),
                 min(least, 2),
             )
+        if lane.listing.plan.draws:
+            least = max(least, min(_LONG, room))
         while lane.open and (size := min(int(lane.credit), room)) >= min(least, largest):
             length = _LENGTHS[(lane.rounds + lane.problem) % len(_LENGTHS)]
             length = min(length, 12 if self._trees else 16) if self._trees or lane.batch else length

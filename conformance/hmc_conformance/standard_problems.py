@@ -99,7 +99,7 @@ _THREE = [1, 0.75, 0.45]
 # fmt: off
 _ROWS = [
     _Row(Plan("correlated Gaussian", 30, 14), _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
-    _Row(Plan("wide Gaussian", 22, 0.6), _gaussian(_MANY, False), 200, 0.63, 4, "diagonal", 3000),
+    _Row(Plan("wide Gaussian", 22, 1), _gaussian(_MANY, False), 200, 0.63, 4, "diagonal", 3000),
     _Row(Plan("NaN wall", 9, 7), _wall([1], "nan"), 1, 1.2, 3, "identity"),
     _Row(Plan("NaN-gradient wall", 8, 6), _wall(_THREE, "nan-gradient"), 3, 0.37, 4, "dense"),
     _Row(Plan("small Gaussian", 6, 12), _gaussian([1.55, 1, 0.6]), 3, 1.04, 2, "dense", 0.1),
@@ -116,7 +116,7 @@ _ROWS = [
     _Row(Plan("banana", 1, 5), _fixed("banana", curvature=0.3), 3, 0.62, 3, "identity"),
     _Row(Plan("funnel", 1, 5), _fixed("funnel", scale=1), 3, 0.53, 3, "identity"),
     # Long chains meet what a sampler does only after 100 or 1,000 draws, such as adapting.
-    _Row(Plan("long chains", 0.5, 5, draws=1500), _gaussian(_TWELVE), 12, 0.7, 1, "diagonal"),
+    _Row(Plan("long chains", 2, 5, draws=1200), _gaussian(_TWELVE), 12, 0.8, 2, "diagonal"),
     _Row(Plan("long-path Gaussian", 0.5, 0.5), _gaussian(_THREE), 3, 0.29, 37, "dense"),
 ]
 

@@ -122,7 +122,8 @@ def _would_meet(checks: dict[str, Check], causes: list[Cause], settings: Setting
     """The strongest claim that a whole run did not refute, unless the cause is a source of bias."""
     passed = {name for name, check in checks.items() if check.status == "pass"}
     sound = passed >= {"stationarity", "progress", "independence"}
-    if settings.fail_fast or not sound or any(cause.id in BIASING for cause in causes):
+    unexplained = not causes and "momentum" in checks and checks["momentum"].status == "fail"
+    if settings.fail_fast or not sound or unexplained or any(c.id in BIASING for c in causes):
         return None
     return "reversible" if "detailed-balance" in passed else "invariant"
 

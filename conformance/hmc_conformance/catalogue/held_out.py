@@ -233,7 +233,7 @@ class ChecksReversibility(HMC):
         return end
 
 
-@entry("differs", meets="reversible")
+@entry("differs", "jitter", meets="reversible")
 class ExtraChance(HMC):
     """After a rejection, goes on for L more steps, and tries the same accept draw there."""
 

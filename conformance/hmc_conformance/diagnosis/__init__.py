@@ -31,7 +31,7 @@ def _explanations(
 ) -> Iterator[Iterator[Cause]]:
     """In order: each of these would mislead the ones after it."""
     sound = [seen for seen in rounds if np.isfinite(seen.points.potential).all()]
-    traced = [seen for seen in sound if seen.visits is not None]
+    traced = [seen for seen in sound if seen.traced]
     yield draws.shared_randomness(traced, failures)
     yield draws.slips(sound, failures)
     yield integrator.causes(traced)

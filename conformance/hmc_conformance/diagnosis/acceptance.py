@@ -27,7 +27,9 @@ class Moves(NamedTuple):
     kinetic: Floats
     kinetic_by_mass: Floats  # pᵀMp/2
     kinetic_unweighted: Floats  # pᵀp/2
+    kinetic_by_diagonal: Floats  # with only the diagonal of M⁻¹
     kinetic_at_position: Floats
+    first_kick: Floats  # what the first half-kick adds to K
     kick_work: Floats  # the terms by which a last half-kick changes K
     kick_square: Floats
     old_kinetic: Floats  # what the last transition left behind, less what this one starts with
@@ -51,85 +53,50 @@ class Rule(NamedTuple):
 
 
 _USUAL = Rule("", "", lambda m: _metropolis(m.energy))
+
+
+def _energy(cause: str, text: str, error: Callable[..., Floats], *start: float) -> Rule:
+    """Metropolis's rule, on another ΔH."""
+    return Rule(cause, text, lambda *arguments: _metropolis(error(*arguments)), start)
+
+
+def _kinetic(text: str, change: Callable[[Moves], Floats]) -> Rule:
+    return _energy("wrong-energy", f"The accept step {text}", lambda m: m.potential + change(m))
+
+
+def _last_kick(m: Moves, size: float) -> Floats:
+    return np.asarray(m.energy + (1 - size) * m.kick_work + (1 - size) ** 2 * m.kick_square)
+
+
+# fmt: off
 _RULES = [
     Rule("no-accept-step", "Every proposal is accepted.", lambda m: np.ones(len(m.energy))),
     Rule("frozen", "Every proposal is rejected.", lambda m: np.zeros(len(m.energy))),
-    Rule(
-        "barker",
-        "It accepts by Barker's rule, 1/(1 + exp(ΔH)).",
-        lambda m: special.expit(-m.energy),
-    ),
-    Rule(
-        "tilted-accept",
-        "The comparison with the uniform draw is reversed.",
-        lambda m: 1 - _metropolis(m.energy),
-    ),
-    Rule(
-        "tilted-accept",
-        "It accepts by exp(+ΔH): the sign of the ratio is reversed.",
-        lambda m: _metropolis(-m.energy),
-    ),
-    Rule(
-        "tilted-accept",
-        "It adds about {:.2g} to the log acceptance ratio.",
-        lambda m, c: _metropolis(m.energy - c),
-        (0,),
-    ),
-    Rule(
-        "tilted-accept",
-        "It multiplies the log acceptance ratio by about {:.2g}.",
-        lambda m, b: _metropolis(b * m.energy),
-        (1,),
-    ),
-    Rule(
-        "wrong-energy",
-        "The accept step's energy is about U + {:.2g} K.",
-        lambda m, b: _metropolis(m.potential + b * m.kinetic),
-        (1,),
-    ),
-    Rule(
-        "wrong-energy",
-        "The accept step's energy is about {:.2g} U + K.",
-        lambda m, b: _metropolis(b * m.potential + m.kinetic),
-        (1,),
-    ),
-    Rule(
-        "wrong-energy",
-        "The accept step's K is pᵀMp/2, with M for M⁻¹.",
-        lambda m: _metropolis(m.potential + m.kinetic_by_mass),
-    ),
-    Rule(
-        "wrong-energy",
-        "The accept step's K is pᵀp/2, without the mass.",
-        lambda m: _metropolis(m.potential + m.kinetic_unweighted),
-    ),
-    Rule(
-        "wrong-energy",
-        "The accept step evaluates K at the position.",
-        lambda m: _metropolis(m.potential + m.kinetic_at_position),
-    ),
-    Rule(
-        "stale-energy",
-        "The start's energy dates from before the momentum draw.",
-        lambda m: _metropolis(m.energy - m.old_kinetic) + 0 * m.old_kinetic,
-    ),
-    Rule(
-        "stale-energy",
-        "After a rejection, the start keeps the rejected point's potential.",
-        lambda m: _metropolis(m.energy - m.old_potential),
-    ),
-    Rule(
-        "half-kick",
-        "The last half-kick is missing.",
-        lambda m: _metropolis(m.energy + m.kick_work + m.kick_square),
-    ),
-    Rule(
-        "half-kick",
-        "The last half-kick is about {:.2g} times its size.",
-        lambda m, b: _metropolis(m.energy + (1 - b) * m.kick_work + (1 - b) ** 2 * m.kick_square),
-        (1,),
-    ),
+    Rule("barker", "It accepts by Barker's rule.", lambda m: special.expit(-m.energy)),
+    Rule("tilted-accept", "The comparison with the uniform draw is reversed.",
+         lambda m: 1 - _metropolis(m.energy)),
+    _energy("tilted-accept", "It accepts by exp(+ΔH): the sign is reversed.", lambda m: -m.energy),
+    _energy("tilted-accept", "It adds about {:.2g} to the log acceptance ratio.",
+            lambda m, shift: m.energy - shift, 0),
+    _energy("tilted-accept", "It multiplies the log acceptance ratio by about {:.2g}.",
+            lambda m, factor: factor * m.energy, 1),
+    _energy("wrong-energy", "The accept step's energy is about U + {:.2g} K.",
+            lambda m, factor: m.potential + factor * m.kinetic, 1),
+    _energy("wrong-energy", "The accept step's energy is about {:.2g} U + K.",
+            lambda m, factor: factor * m.potential + m.kinetic, 1),
+    _kinetic("takes K to be pᵀMp/2, with M for M⁻¹.", lambda m: m.kinetic_by_mass),
+    _kinetic("takes K to be pᵀp/2, without the mass.", lambda m: m.kinetic_unweighted),
+    _kinetic("takes K from the diagonal of M⁻¹ alone.", lambda m: m.kinetic_by_diagonal),
+    _kinetic("evaluates K at the position.", lambda m: m.kinetic_at_position),
+    _kinetic("takes the start's K after the first half-kick.", lambda m: m.kinetic - m.first_kick),
+    Rule("stale-energy", "The start's energy dates from before the momentum draw.",
+         lambda m: _metropolis(m.energy - m.old_kinetic) + 0 * m.old_kinetic),  # NaN if unknown
+    _energy("stale-energy", "After a rejection, the start keeps the rejected point's potential.",
+            lambda m: m.energy - m.old_potential),
+    _energy("half-kick", "The last half-kick is missing.", lambda m: _last_kick(m, 0)),
+    _energy("half-kick", "The last half-kick is about {:.2g} times its size.", _last_kick, 1),
 ]
+# fmt: on
 
 
 def causes(rounds: list[Observation]) -> Iterator[Cause]:
@@ -173,7 +140,9 @@ def _moves(seen: Observation) -> Moves:
         change(np.eye(len(inverse))),
         change(problem.root.T @ problem.root),
         change(problem.root.T),
+        change(problem.root.T * np.sqrt(np.diag(problem.inverse_mass))),
         change(inverse @ inverse.T, seen.starts.position, proposal.position),
+        change(np.eye(len(inverse)), z, z - seen.starts.gradient * problem.step_size / 2),
         (last * half_kick).sum(axis=1),
         norm(half_kick) ** 2 / 2,
         np.where(known, carried, np.nan),

@@ -26,11 +26,13 @@ def causes(rounds: list[Observation]) -> Iterator[Cause]:
             continue
         fits = list(exact_steps(first.problem, triples))
         if 3 * len(fits) > len(triples) * (2.7 if whole else 1):
-            # The last step alone does not speak for a path that has more gradients than steps.
-            found = [c for c in _named(fits, first) if whole or first.trees or c.id != "step-size"]
+            found = list(_named(fits, first))
         else:
             found = list(_regressed([t.points for t in triples], first))[:1] if triples else []
-        if found:
+        # The last step alone does not speak for a path that has more gradients than steps.
+        if found := [
+            c for c in found if whole or first.trees or c.id not in ("step-size", "damping")
+        ]:
             yield from found
             return
 

@@ -1,20 +1,17 @@
 """Fit the law of the momenta that the paths began with."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from hmc_conformance.checks.chains.momentum import memories
+from hmc_conformance.diagnosis import leanings
 from hmc_conformance.diagnosis.grouping import by_problem
+from hmc_conformance.diagnosis.leanings import SURE, Sample
 from hmc_conformance.observation import Observation
 from hmc_conformance.problem import Problem
 from hmc_conformance.report import Cause
 from hmc_conformance.trace.frame import norm
 from hmc_reference.arithmetic import Floats
-
-_SURE = 6  # standard errors
-_PAST = ("last draw", "rejected draw", "last momentum")
 
 
 def _inverse_factor(problem: Problem) -> Floats:
@@ -52,91 +49,20 @@ _COVARIANCES: list[tuple[str, str, Callable[[Problem], Floats]]] = [
 ]
 
 
-class Sample(NamedTuple):
-    problem: Problem
-    z: Floats
-    regressors: dict[str, Floats]
-
-
 def causes(rounds: list[Observation]) -> Iterator[Cause]:
-    samples = [_sample(group) for group in by_problem(rounds)]
-    if not samples:
-        return
-    fitted = _leanings(samples)
-    yield from _leaning_causes(fitted)
-    if fitted.keys() - {"mean"}:
-        return  # what is left is not the fresh draw, unless the fit is exact
-    samples = [s._replace(z=s.z - fitted.get("mean", 0) * s.regressors["mean"]) for s in samples]
-    yield from list(_covariance(samples)) or _shape(samples)
+    samples = [each for each in map(leanings.sample, by_problem(rounds)) if len(each.z)]
+    if any(map(_recurs, samples)):
+        yield Cause(id="momentum-persists", text="The very same momenta are used again and again.")
+    elif fitted := leanings.coefficients(samples):
+        yield from leanings.causes(fitted)
+    elif samples:
+        yield from list(_covariance(samples)) or _shape(samples)
 
 
-def _sample(group: list[Observation]) -> Sample:
-    problem, remembered = group[0].problem, [memories(seen) for seen in group]
-    z = np.concatenate([seen.paths.walk.start_momentum for seen in group if seen.paths])
-    regressors = {
-        name: np.concatenate([each[name] for each in remembered]) for name in remembered[0]
-    }
-    for name in ("gradient", "rejected gradient"):  # in units of a half-kick
-        regressors[name] = regressors[name] * problem.step_size / 2
-    tame = norm(np.hstack(list(regressors.values()))) < 30 * np.sqrt(problem.dimension)
-    regressors["mean"] = np.ones_like(z)
-    return Sample(problem, z[tame], {name: values[tame] for name, values in regressors.items()})
-
-
-def _regression(samples: list[Sample]) -> tuple[Floats, Floats]:
-    """One coefficient for each regressor, with errors that hold whatever the covariance is."""
-    designs = [np.stack(list(s.regressors.values()), axis=-1) for s in samples]
-    inverse = np.linalg.pinv(sum(np.einsum("nik,nil->kl", x, x) for x in designs))
-    fitted = inverse @ sum(
-        np.einsum("nik,ni->k", x, s.z) for x, s in zip(designs, samples, strict=True)
-    )
-    scores = np.vstack(
-        [
-            np.einsum("nik,ni->nk", x, s.z - x @ fitted)
-            for x, s in zip(designs, samples, strict=True)
-        ]
-    )
-    robust = np.sqrt(np.diag(inverse @ scores.T @ scores @ inverse))
-    spread = max(
-        np.sqrt(np.mean((s.z - x @ fitted) ** 2))
-        for x, s in zip(designs, samples, strict=True)
-        if len(x)
-    )
-    # With few transitions the robust error is too hopeful.
-    plain = np.sqrt(np.diag(inverse)) * (spread if len(scores) < 200 else 0)
-    errors = np.maximum(robust, plain)
-    return fitted, np.where(errors > 0, errors, np.inf)
-
-
-def _leanings(samples: list[Sample]) -> dict[str, float]:
-    """The coefficients that are surely not 0. NaN for one that differs between the problems."""
-    samples = [sample for sample in samples if len(sample.z)]
-    if sum(len(sample.z) for sample in samples) < 8:
-        return {}
-    fitted, errors = _regression(samples)
-    sure = np.abs(fitted) > _SURE * errors
-    for sample in samples:
-        if len(sample.z) > 200 and sure.any():
-            own, own_errors = _regression([sample])
-            fitted = np.where(np.abs(own - fitted) > _SURE * (own_errors + errors), np.nan, fitted)
-    return {name: fitted[k] for k, name in enumerate(samples[0].regressors) if sure[k]}
-
-
-def _leaning_causes(fitted: dict[str, float]) -> Iterator[Cause]:
-    if abs(fitted.get("rejected gradient", 0) + 1) < 0.25:
-        text = "After a rejection, the first kick uses the gradient at the rejected point."
-        yield Cause(id="stale-gradient", text=text)
-    elif past := [abs(fitted[name]) for name in _PAST if name in fitted]:
-        share = f": about {max(past):.2g} of it is carried over" if np.isfinite(past).all() else ""
-        yield Cause(id="momentum-persists", text=f"The momentum is not drawn afresh{share}.")
-    elif np.isfinite(fitted.get("gradient", np.nan)):
-        size = 1 - fitted["gradient"]
-        what = "missing" if abs(size) < 0.1 else f"{size:.2g} times its size"
-        yield Cause(id="half-kick", text=f"The first half-kick is {what}.")
-    elif fitted.keys() == {"mean"}:
-        yield Cause(
-            id="momentum-mean", text="The normal draws behind the momentum do not have mean 0."
-        )
+def _recurs(sample: Sample) -> bool:
+    ordered = sample.z[np.argsort(sample.z[:, 0])]
+    repeats = (norm(np.diff(ordered, axis=0)) < 3e-5).sum()
+    return bool(sample.problem.dimension > 2 and repeats > max(5, len(ordered) / 10))
 
 
 def _covariance(samples: list[Sample]) -> Iterator[Cause]:
@@ -147,7 +73,7 @@ def _covariance(samples: list[Sample]) -> Iterator[Cause]:
     ranked = sorted(((*_fit(samples, law), name, text) for name, text, law in rivals), reverse=True)
     likelihood, fits, name, text = ranked[0]
     runner_up = next(entry[0] for entry in ranked if entry[2] != name)
-    if fits and likelihood > max(usual + _SURE**2 / 2, runner_up + 8):
+    if fits and likelihood > max(usual + SURE**2 / 2, runner_up + 8):
         # A scale is a loose description, so it needs enough draws for a shape to have shown.
         if name != "momentum-scale" or sum(s.z.size for s in samples) > 400:
             yield Cause(id=name, text=f"The momenta have covariance {text}")
@@ -170,7 +96,7 @@ def _fit(samples: list[Sample], law: Callable[[Problem], Floats]) -> tuple[float
         root = problem.inverse_root @ np.linalg.cholesky(law(problem))
         whitened = np.linalg.solve(root, z.T).T
         likelihood -= (whitened**2).sum() / 2 + len(z) * np.linalg.slogdet(root).logabsdet
-        fits &= _misfit(whitened) < _SURE
+        fits &= _misfit(whitened) < SURE
     return likelihood, fits
 
 
@@ -193,13 +119,13 @@ def _shape(samples: list[Sample]) -> Iterator[Cause]:
     columns = [(s.z - s.z.mean(axis=0)) / s.z.std(axis=0) for s in samples if len(s.z) >= 200]
     if not columns:
         return
-    kurtosis = sum((z**4).sum() - 3 * z.size * (len(z) - 1) / (len(z) + 1) for z in columns)
-    skewness, count = sum((z**3).sum() for z in columns), sum(z.size for z in columns)
-    if abs(kurtosis) > 1.5 * _SURE * np.sqrt(24 * count) or abs(skewness) > _SURE * np.sqrt(
-        6 * count
-    ):
+    # One sum for each draw, whose coordinates need not be independent.
+    skew = np.concatenate([(z**3 - 3 * z).sum(axis=1) for z in columns])
+    peak = np.concatenate([(z**4 - 6 * z**2 + 3 + 6 / len(z)).sum(axis=1) for z in columns])
+    if any(abs(sums.sum()) > SURE * np.sqrt(sums @ sums) for sums in (skew, peak)):
+        count = sum(z.size for z in columns)
         text = (
-            f"The momenta are not Gaussian: their skewness is {skewness / count:.2f}, and their "
-            f"excess kurtosis {kurtosis / count:.2f}."
+            f"The momenta are not Gaussian: their skewness is {skew.sum() / count:z.2f}, and their "
+            f"excess kurtosis {peak.sum() / count:z.2f}."
         )
         yield Cause(id="momentum-shape", text=text)

@@ -45,9 +45,11 @@ class Counted(NamedTuple):
     tolerance: Floats
 
     def triples(self) -> list[Triple]:
+        """Some of its steps, from all along the chains."""
+        steps = np.argwhere(np.isfinite(self.gap))
         return [
             Triple(int(self.transition[i]), self.points.at((i, slice(step, step + 3))))
-            for i, step in np.argwhere(np.isfinite(self.gap))[:_ENOUGH]
+            for i, step in steps[:: len(steps) // _ENOUGH | 1]
         ]
 
 

@@ -130,6 +130,30 @@ def test_a_badly_scaled_problem_raises_no_false_alarm():
         assert (report.verdict, report["momentum"].status) == ("conforms", "pass")
 
 
+SPHERE, NARROW = Gaussian([0, 0, 0]), 0.5 + np.eye(3) * 1e-12
+
+
+@pytest.mark.parametrize("name", ["Plain", "Float32", "NutsPlain"])
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Problem(SPHERE, 1, 10, name="a path with period 6"),
+        Problem(SPHERE, 2**0.5, 5, name="a path with period 4"),
+        Problem(Gaussian([0, 0], [1e-8, 1e6]), 0.9, 2, [1e8, 1e-6], name="far apart scales"),
+    ],
+    ids=lambda problem: problem.name,
+)
+def test_an_awkward_problem_raises_no_false_alarm(problem, name):
+    budget = 1500 if "Nuts" in name else 12_000
+    assert check(ENTRIES[name].adapter, problems=[problem], budget=budget).verdict == "conforms"
+
+
+def test_a_trace_is_not_read_where_rounding_is_as_large_as_a_step():
+    problem = Problem(Gaussian([1, 1, 1], np.linalg.inv(NARROW).round()), 0.7, 3, NARROW)
+    report = check(Plain, problems=[problem], budget=1500)
+    assert (report.verdict, report["leapfrog"].status) == ("conforms", "skip")
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [

@@ -82,7 +82,10 @@ def acceptance(seen: Observation) -> Events:
     rules = accept_probability(np.outer(_SLOPES, energy_error) - _SHIFTS[:, None], FLOAT64)
     by_energy = np.vstack([np.ones(len(z)), 4 * alpha - 2, 2 * (alpha < 0.15)])
     by_path = np.vstack([normal.three(z), z[:, 0] ** 2 - 1, normal.rough_radius(z), np.sign(climb)])
-    by_past = seen.previous(np.column_stack([~seen.moved, 3 * surprise, np.tanh(energy_error)])).T
+    stuck = np.maximum(seen.rejections_in_a_row - 2, 0)
+    by_past = seen.previous(
+        np.column_stack([~seen.moved, stuck, 3 * surprise, np.tanh(energy_error)])
+    ).T
     yield Bets(
         {
             "The decisions follow another function of ΔH than α.": payoffs(rules),

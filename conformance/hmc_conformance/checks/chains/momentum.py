@@ -39,7 +39,7 @@ def momentum(seen: Observation) -> Events:
     yield Bets(
         {
             "The momenta are too large or too small.": np.vstack(
-                [normal.shifted(size), normal.stretched(size)]
+                [normal.shifted(size), normal.stretched(size), normal.cut(size)]
             ),
             "The momenta do not have mean 0 and covariance M.": np.vstack(
                 [normal.shifted(axes, 1), normal.stretched(axes)]

@@ -56,6 +56,11 @@ def stretched(scores: Floats) -> Floats:
     return _ratios(np.minimum(scores**2, _FAR**2), (1 - 1 / _VARIANCES) / 2, np.log(_VARIANCES) / 2)
 
 
+def cut(scores: Floats) -> Floats:
+    """Against the tails' being there at all."""
+    return np.vstack([scores < 1.6, scores > -1.6]) / special.ndtr(1.6)
+
+
 def _ratios(values: Floats, slopes: Floats, offsets: Floats) -> Floats:
     """exp(slope × value - offset), for each pair and each row of `values`."""
     shape = (-1, *[1] * values.ndim)
@@ -71,8 +76,8 @@ def misshapen(z: Floats) -> Floats:
     for wave in ((1 - 3 * squares) * bell, 2.3 * z * bell):  # within ±1, and of mean 0
         for strength in (0.8, -0.8):
             rows.append(np.exp(total(np.log(1 + wave * (strength / dimension**0.4)))))
-    for cut in (2.1, 3.1):
-        rows.append((total(1.0 * (squares > cut**2)) == 0) / special.erf(cut / 2**0.5) ** dimension)
+    for end in (2.1, 3.1):
+        rows.append((total(1.0 * (squares > end**2)) == 0) / special.erf(end / 2**0.5) ** dimension)
     return np.array(rows)
 
 

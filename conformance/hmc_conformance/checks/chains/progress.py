@@ -14,7 +14,7 @@ _EXPECTED_MOVES = 100
 def progress(seen: Observation) -> Events:
     moved = seen.moved.reshape(seen.shape).any(axis=1)
     change = np.abs(seen.states - seen.states[:, :1]).max(axis=1)
-    rounding = 64 * seen.roundoff * np.abs(seen.states).max(axis=(1, 2))[:, None] + seen.resolution
+    rounding = 64 * seen.roundoff * np.abs(seen.states).max(axis=1) + seen.resolution
     counts = np.array([moved.sum(), *(change > rounding).sum(axis=0)])
     yield Tally("moves", counts)
     chains, *by_coordinate = counts + seen.past.get("moves", 0)

@@ -58,7 +58,12 @@ def _payoffs(group: Trees, rules: NDArray[Any], landing: NDArray[Any]) -> dict[s
         return ratios(odds * np.concatenate([lift, 1 / lift]))
 
     reach = np.abs(step) / np.abs(step * valid).max(axis=1, keepdims=True, initial=1)
-    newest = doubling == (doubling * valid).max(axis=1, keepdims=True, initial=0)
+    age = (doubling * valid).max(axis=1, keepdims=True, initial=0) - doubling
+    newest = age == 0
+    # Whether the last two doublings went the same way, which must not bear on the draw.
+    same = np.prod(
+        [np.sign((step * (age == k)).sum(axis=1, keepdims=True)) for k in (0, 1)], axis=0
+    )
     outer = np.abs(step) == np.where(newest, np.abs(step), 0).max(axis=1, keepdims=True, initial=0)
     return {
         "Draws come from a part of the tree that has no weight.": ratios(1.0 * visited[None, None]),
@@ -71,6 +76,9 @@ def _payoffs(group: Trees, rules: NDArray[Any], landing: NDArray[Any]) -> dict[s
         ),
         "The draws favour some places in the tree.": tilted(
             step == 0, newest, 2 * reach, step % 2, np.sign(step) / 2, newest & outer
+        ),
+        "The draws depend on the directions of the doublings.": tilted(
+            *((age == k) * same for k in range(3))
         ),
     }
 
