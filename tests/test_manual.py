@@ -75,7 +75,9 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_page_on_verdicts_lists_every_obligation_and_cause():
-    quoted = set(re.findall(r"`([\w-]+)`", (ROOT / "conformance/docs/verdicts.md").read_text("utf-8")))
+    quoted = set(
+        re.findall(r"`([\w-]+)`", (ROOT / "conformance/docs/verdicts.md").read_text("utf-8"))
+    )
     assert quoted >= {*OBLIGATIONS, *CAUSES}
 
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from hmc_conformance import runner
-from hmc_conformance.bench import Bench
+from hmc_conformance.engine import runner
+from hmc_conformance.engine.bench import Bench
+from hmc_conformance.engine.host import LocalHost
 from hmc_conformance.errors import InputError
-from hmc_conformance.host import LocalHost
 from hmc_conformance.problem import Problem
 from hmc_conformance.report import Report
 from hmc_conformance.settings import Settings

@@ -20,12 +20,13 @@ _COARSEST = 0.02  # rounding error, in steps
 
 
 class Paths(NamedTuple):
-    """A trace that accounts for every draw. All but `walk` have one entry for each transition."""
+    """A trace, sorted into paths. All but `walk` have one entry for each transition."""
 
     walk: Walk
     first: NDArray[Any]  # the row of `walk` at which the path begins
     length: NDArray[Any]
     landing: NDArray[Any]  # the step that became the draw, or 0 if the chain stayed
+    miss: Floats  # from the draw to the nearest point of the path
     wild: NDArray[Any]  # whether the path met a wall or diverged
 
 
@@ -45,6 +46,7 @@ class Observation:
     resolution: Floats | float = 0
     dither: float = 300  # noise of this many times that error hides it from the twin test
     visits: Visits | None = None
+    batch: bool = False
     trees: bool = False
     probes: bool = True  # whether a lone point in a trace may be a probe
     past: Tallies = field(default_factory=dict)
@@ -114,12 +116,11 @@ class Observation:
         return chain[kept], points.at(kept)
 
     @cached_property
-    def paths(self) -> Paths | None:
-        """None if the trace cannot be read."""
+    def walked(self) -> Paths | None:
+        """None unless the trace holds exactly one path for each draw."""
         if not self.traced:
             return None
-        chain, points = self.visited
-        problem = self.problem
+        (chain, points), problem = self.visited, self.problem
         probes = self.probes and not self.trees and problem.num_steps > 1
         found = walk(
             points, chain, self.points, problem.step_size, both_ways=self.trees, probes=probes
@@ -132,10 +133,15 @@ class Observation:
         hits = hits[np.argsort(-gap[hits])]  # of two points that close, the nearer is written last
         landing = np.zeros(len(first), dtype=int)
         landing[found.transition[hits]] = found.step[hits]
-        if (self.moved & (landing == 0)).any():
-            return None
         wild = np.logical_or.reduceat(~(found.energy_error < WILD_ENERGY), first)
-        return Paths(found, first, np.diff(first, append=len(gap)), landing, wild)
+        miss = np.minimum.reduceat(gap, first)
+        return Paths(found, first, np.diff(first, append=len(gap)), landing, miss, wild)
+
+    @cached_property
+    def paths(self) -> Paths | None:
+        """None unless, besides, each move ends on its path."""
+        paths = self.walked
+        return None if paths is None or (self.moved & (paths.landing == 0)).any() else paths
 
     @property
     def readable(self) -> bool:

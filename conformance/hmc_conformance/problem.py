@@ -101,17 +101,17 @@ class Handout:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._system = problem, problem.reference.system
-        self.mass, self.inverse_mass = problem.mass.copy(), problem.inverse_mass.copy()
         self.trace: list[bytes] | None = None
         self.potential, self.gradient = self._potential, self._gradient
         for name in ("dimension", "step_size", "num_steps", "name", "description"):
             setattr(self, name, getattr(problem, name))
         self._pristine = dict(vars(self))
+        self.restored()
 
     def restored(self, trace: list[bytes] | None = None) -> Self:
         """Undo whatever the last call to the sampler overwrote."""
         vars(self).update(self._pristine, trace=trace)
-        self.mass[...], self.inverse_mass[...] = self._problem.mass, self._problem.inverse_mass
+        self.mass, self.inverse_mass = self._problem.mass.copy(), self._problem.inverse_mass.copy()
         return self
 
     def _potential(self, q: Any) -> Any:

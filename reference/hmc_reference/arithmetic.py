@@ -216,7 +216,7 @@ class Float64(Arithmetic):
 
     def linear(self, matrix: Matrix) -> Map:
         transpose = np.ascontiguousarray(matrix.T)
-        
+
         def apply(x: Vector) -> Vector:
             if x.ndim < 3:
                 return x.dot(transpose)

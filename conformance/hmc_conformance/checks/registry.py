@@ -34,11 +34,12 @@ class Bets(NamedTuple):
     """Payoffs (see `evidence`), with a column for each observation, under what a win would mean.
 
     The labels and the numbers of rows must be the same in every round and on every problem. Where
-    several behaviours are allowed, each has its own bets under its `variant`, and all must lose.
+    several behaviours are allowed, `variants` names those that these bets are fair to.
+    The obligation fails when all of them have lost.
     """
 
     payoffs: dict[str, Floats]
-    variant: str = ""
+    variants: tuple[str, ...] = ("",)
 
 
 class Refutation(NamedTuple):

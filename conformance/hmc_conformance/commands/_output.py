@@ -112,8 +112,8 @@ def write_whole(path: PathName, content: str) -> None:
 
 
 def _error_report(name: str, error: InputError | SamplerError) -> "Report":
+    from hmc_conformance.engine.verdicts import error_report
     from hmc_conformance.settings import Settings
-    from hmc_conformance.verdicts import error_report
 
     return error_report(name, Settings.of(), error)
 

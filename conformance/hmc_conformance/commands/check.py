@@ -90,8 +90,8 @@ def _check(
     reasons = dict(entry.partition("=")[::2] for entry in known)
     options = read_options(Path.cwd(), known_failures=reasons or None, only=only or None, **given)
 
-    from hmc_conformance import runner
-    from hmc_conformance.bench import Bench
+    from hmc_conformance.engine import runner
+    from hmc_conformance.engine.bench import Bench
     from hmc_conformance.isolation.pool import WorkerPool
     from hmc_conformance.process import ProcessAdapter
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hmc_conformance.bench import Bench
 from hmc_conformance.diagnosis import acceptance, bookkeeping, draws, integrator, momentum
+from hmc_conformance.engine.bench import Bench
+from hmc_conformance.engine.rounds import Record
 from hmc_conformance.observation import Observation
 from hmc_conformance.report import Cause, Finding
-from hmc_conformance.rounds import Record
 
 
 def diagnose(bench: Bench, task: tuple[list[Record], dict[str, Finding]]) -> list[Cause]:
@@ -40,12 +40,13 @@ def _explanations(
     longer = [seen for seen in traced if seen.trees or seen.problem.num_steps > 1]
     departs = "leapfrog" in failures and failures["leapfrog"].method == "trace"
     if not departs and (not longer or any(seen.readable for seen in longer)):
-        yield _of_readable_paths([seen for seen in traced if seen.readable])
+        for batch in (False, True):  # the two may be different code
+            yield _of_readable_paths([s for s in traced if s.readable and s.batch == batch])
+    yield draws.zeroed(traced)
     yield integrator.beyond_walls(traced)
     yield draws.strays(rounds)
-    yield draws.zeroed(traced)
     yield draws.never_rejects(sound if failures.keys() & {"transition", "acceptance"} else [])
-    yield draws.never_moves(rounds)
+    yield draws.never_moves(rounds if len(sound) == len(rounds) else [])
 
 
 def _of_readable_paths(rounds: list[Observation]) -> Iterator[Cause]:

@@ -15,7 +15,8 @@ _DECISIVE = 12  # in natural logarithms of a likelihood ratio
 def shared_randomness(traced: list[Observation], failures: dict[str, Finding]) -> Iterator[Cause]:
     failure = failures.get("independence")
     if failure and not failure.witness.get("same chain"):
-        yield Cause(id="coupled-chains", text=f"{failure.summary} Give each chain its own draws.")
+        advice = "Give each chain its own random numbers, those for any jitter too."
+        yield Cause(id="coupled-chains", text=f"{failure.summary} {advice}")
     elif failure or _first_momenta_repeat(traced):
         text = "Every call uses the same random numbers. Seed the sampler from `rng`."
         yield Cause(id="fixed-seed", text=text)
@@ -48,14 +49,10 @@ def slips(rounds: list[Observation], failures: dict[str, Finding]) -> Iterator[C
 
 
 def _is_float32_in_disguise(seen: Observation) -> bool:
-    draws = (
-        seen.ends.position[seen.moved].size
-        and seen.states[:, 1:].reshape(len(seen.moved), -1)[seen.moved]
-    )
-    return (
-        seen.roundoff < 1e-10
-        and not np.any(seen.resolution)
-        and bool(np.all(np.float32(draws) == draws))
+    draws = seen.states[:, 1:][seen.moved.reshape(seen.shape)]
+    declared, whole = seen.roundoff > 1e-10 or np.any(seen.resolution), draws == draws.round()
+    return not declared and bool(
+        np.all(np.float32(draws) == draws) and whole.sum() <= whole.size / 2
     )
 
 

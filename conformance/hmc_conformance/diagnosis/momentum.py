@@ -51,7 +51,7 @@ _COVARIANCES: list[tuple[str, str, Callable[[Problem], Floats]]] = [
 
 def causes(rounds: list[Observation]) -> Iterator[Cause]:
     samples = [each for each in map(leanings.sample, by_problem(rounds)) if len(each.z)]
-    if any(map(_recurs, samples)):
+    if any(map(_recurs, rounds)):
         yield Cause(id="momentum-persists", text="The very same momenta are used again and again.")
     elif fitted := leanings.coefficients(samples):
         yield from leanings.causes(fitted)
@@ -59,10 +59,13 @@ def causes(rounds: list[Observation]) -> Iterator[Cause]:
         yield from list(_covariance(samples)) or _shape(samples)
 
 
-def _recurs(sample: Sample) -> bool:
-    ordered = sample.z[np.argsort(sample.z[:, 0])]
-    repeats = (norm(np.diff(ordered, axis=0)) < 3e-5).sum()
-    return bool(sample.problem.dimension > 2 and repeats > max(5, len(ordered) / 10))
+def _recurs(seen: Observation) -> bool:
+    """Whether a tenth of the momenta were used before in their own chain."""
+    assert seen.paths is not None
+    z = seen.paths.walk.start_momentum.reshape(*seen.shape, -1)
+    ordered = np.take_along_axis(z, np.argsort(z[..., :1], axis=1), axis=1)
+    repeats = (norm(np.diff(ordered, axis=1)) < 3e-5).sum()
+    return bool(seen.problem.dimension > 2 and repeats > max(5, len(seen.moved) / 10))
 
 
 def _covariance(samples: list[Sample]) -> Iterator[Cause]:

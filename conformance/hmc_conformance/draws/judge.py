@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from hmc_conformance.chains import judge_chains
 from hmc_conformance.draws.reading import read_draws
 from hmc_conformance.draws.table import shown
+from hmc_conformance.engine.chains import judge_chains
 from hmc_conformance.errors import InputError
 from hmc_conformance.problem import Problem
 from hmc_conformance.problem_file import read_problem

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any, Generic, Self
 
-from hmc_conformance.host import Context, Result, Task, Watch
+from hmc_conformance.engine.host import Context, Result, Task, Watch
 from hmc_conformance.isolation.worker import Worker, WorkerLostError
 
 _POLL_SECONDS = 0.05

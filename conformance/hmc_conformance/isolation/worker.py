@@ -15,8 +15,8 @@ from typing import Any
 
 import psutil
 
+from hmc_conformance.engine.host import Watch
 from hmc_conformance.errors import SamplerError
-from hmc_conformance.host import Watch
 from hmc_conformance.isolation import child
 
 # A fork inherits the imports. It is safe because the parent never loads the adapter, but the

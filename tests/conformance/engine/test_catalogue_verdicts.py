@@ -1,4 +1,4 @@
-"""The suite against every sampler whose truth is known. tools/score_catalogue.py does it at length."""
+"""The suite against every sampler whose truth is known. tools/score_catalogue.py goes further."""
 
 import pytest
 
@@ -26,7 +26,9 @@ def test_a_sampler_conforms_to_its_true_claim(name):
     assert check(entry.adapter, claim=entry.true_claim, budget=3000).verdict == "conforms"
 
 
-@pytest.mark.parametrize("name", ["Plain", "Float32", "Whitened", "Batched", "NutsPlain"])
+@pytest.mark.parametrize(
+    "name", ["Plain", "Float32", "Whitened", "Batched", "RejectsAtWall", "NutsPlain"]
+)
 def test_an_exact_sampler_conforms_without_the_trace(name):
     report = check(ENTRIES[name].adapter, trace=False, budget=3000)
     assert report.verdict == "conforms"

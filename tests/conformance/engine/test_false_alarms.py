@@ -6,17 +6,21 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hmc_conformance import check, judging
+from hmc_conformance import check
 from hmc_conformance.catalogue import ENTRIES
-from hmc_conformance.evidence import Evidence, confidence_interval
+from hmc_conformance.checks.chains.twins import _WAYS
+from hmc_conformance.engine import judging
+from hmc_conformance.engine.evidence import Evidence, confidence_interval
 
 
 def payoffs_of_a_run(monkeypatch, name, **settings):
     """Every payoff that the checks offered, by label."""
     offered, condense = defaultdict(list), judging._condensed
 
+    variant = settings.get("variant")
+
     def recording(event):
-        if isinstance(event, judging.Bets) and event.variant in ("", settings.get("variant")):
+        if isinstance(event, judging.Bets) and event.variants[0] in ("", _WAYS[0], variant):
             for label, rows in event.payoffs.items():
                 offered[label].append(rows)
         return condense(event)

@@ -104,6 +104,23 @@ def test_a_fault_that_starts_late_in_a_chain_is_caught():
     assert check(Adapts, fail_fast=True).exit_code == 1
 
 
+def test_a_rare_jump_is_caught():
+    class Restarts(Plain):
+        def transition(self, last):
+            point = super().transition(last)
+            return self.first(last.q * 0.99) if self.rng.random() < 0.002 else point
+
+    report = check(Restarts, fail_fast=True, only="acceptance")
+    assert "neither the state nor a point" in report["acceptance"].summary
+
+
+def test_a_chain_that_only_trembles_is_no_pass():
+    def sample(problem, start, num_draws, rng):
+        return start + 1e-12 * rng.standard_normal((num_draws, len(start)))
+
+    assert check(sample, claim="invariant", budget=3000).verdict == "inconclusive"
+
+
 x, y = sympy.symbols("x y")
 OWN_TARGETS = [
     Expression((x**2 - 1) ** 2 + (y - x) ** 2 / 2, [x, y]),
@@ -130,7 +147,7 @@ def test_a_badly_scaled_problem_raises_no_false_alarm():
         assert (report.verdict, report["momentum"].status) == ("conforms", "pass")
 
 
-SPHERE, NARROW = Gaussian([0, 0, 0]), 0.5 + np.eye(3) * 1e-12
+SPHERE, NARROW = Gaussian([0, 0, 0]), 0.5 + np.eye(3) * 1e-13
 
 
 @pytest.mark.parametrize("name", ["Plain", "Float32", "NutsPlain"])
@@ -149,7 +166,7 @@ def test_an_awkward_problem_raises_no_false_alarm(problem, name):
 
 
 def test_a_trace_is_not_read_where_rounding_is_as_large_as_a_step():
-    problem = Problem(Gaussian([1, 1, 1], np.linalg.inv(NARROW).round()), 0.7, 3, NARROW)
+    problem = Problem(Gaussian([1, 1, 1], NARROW), 0.7, 3, np.linalg.inv(NARROW))
     report = check(Plain, problems=[problem], budget=1500)
     assert (report.verdict, report["leapfrog"].status) == ("conforms", "skip")
 

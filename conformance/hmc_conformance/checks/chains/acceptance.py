@@ -39,7 +39,7 @@ class Decisions(NamedTuple):
 def decisions(seen: Observation) -> Decisions:
     """A path that met a wall may be given up, and a tiny move cannot be told from a rejection."""
     assert seen.paths is not None
-    walk, first, length, _, wild = seen.paths
+    walk, first, length, *_, wild = seen.paths
     end = first + np.minimum(length, seen.problem.num_steps) - 1
     judged = ~wild & (
         norm(walk.points.position[end] - seen.starts.position) > 3 * seen.starts.error
@@ -116,3 +116,20 @@ def hopeless_proposals(seen: Observation) -> Events:
                 "A proposal with no chance of acceptance was accepted.",
                 seen.witness(i, energy_error=energy_error[i]),
             )
+
+
+@chainwise("acceptance", needs="trace")
+@chainwise("selection", needs="trace")
+def stray_draws(seen: Observation) -> Events:
+    """Where the draws come from the traced paths, one that is far from its path is a jump."""
+    if (paths := seen.walked) is None:
+        return
+    verified = seen.moved & (paths.length > 1)
+    landed = (verified & (paths.landing != 0)).sum()
+    yield Tally("landings", landed)
+    rounding = 1000 * (seen.starts.error + seen.ends.error)
+    far = np.minimum(paths.miss, norm(seen.ends.position - seen.starts.position)) > rounding
+    whole = seen.trees | (paths.length >= seen.problem.num_steps)
+    if landed + seen.past.get("landings", 0) >= 8 and (jumps := verified & whole & far).any():
+        summary = "A draw is neither the state nor a point of the path that led from it."
+        yield Refutation(summary, seen.witness(int(jumps.argmax())))

@@ -4,10 +4,12 @@ import numpy as np
 
 from hmc_conformance.checks.registry import Events, Passed, Refutation, Tally, chainwise
 from hmc_conformance.observation import Observation
+from hmc_conformance.trace.frame import norm
 
 _FEW_COORDINATES = 12
 _CHAINS_THAT_MOVED = 400  # one coordinate of 12, picked at random, is missed with chance 1e-15
 _EXPECTED_MOVES = 100
+_TOKEN_MOVE = 1e-6  # in steps
 
 
 @chainwise("progress", needs="draws")
@@ -15,17 +17,19 @@ def progress(seen: Observation) -> Events:
     moved = seen.moved.reshape(seen.shape).any(axis=1)
     change = np.abs(seen.states - seen.states[:, :1]).max(axis=1)
     rounding = 64 * seen.roundoff * np.abs(seen.states).max(axis=1) + seen.resolution
-    counts = np.array([moved.sum(), *(change > rounding).sum(axis=0)])
+    enough = seen.shape[1] >= seen.problem.dimension  # for a scan to reach every coordinate
+    counts = np.array([moved.sum(), enough * moved.sum(), *(change > rounding).sum(axis=0)])
     yield Tally("moves", counts)
-    chains, *by_coordinate = counts + seen.past.get("moves", 0)
+    chains, long_chains, *by_coordinate = counts + seen.past.get("moves", 0)
     few = seen.problem.dimension <= _FEW_COORDINATES
-    if few and chains >= _CHAINS_THAT_MOVED and 0 in by_coordinate:
+    if few and long_chains >= _CHAINS_THAT_MOVED and 0 in by_coordinate:
         stuck = by_coordinate.index(0)
         yield Refutation(f"Coordinate {stuck} never moves.", {"coordinate": stuck})
     # A sampler may give up every path that meets a wall, and on one problem they all do.
     if not chains and not seen.past.get("piloted") and not seen.problem.wall:
         yield from _frozen(seen)
-    yield Passed(int(seen.moved.sum()))
+    jump = norm(seen.ends.position - seen.starts.position)
+    yield Passed(int((seen.moved & (jump > _TOKEN_MOVE * seen.problem.step_size)).sum()))
 
 
 def _frozen(seen: Observation) -> Events:

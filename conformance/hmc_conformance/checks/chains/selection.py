@@ -27,7 +27,7 @@ def selection(seen: Observation) -> Events:
     parts = [_payoffs(group, standing(earlier), seen.paths.landing) for group in groups]
     payoffs = {label: np.concatenate([part[label] for part in parts], axis=1) for label in parts[0]}
     for k, scheme in enumerate(SCHEMES):
-        yield Bets({label: columns[k].T for label, columns in payoffs.items()}, scheme)
+        yield Bets({label: columns[k].T for label, columns in payoffs.items()}, (scheme,))
     yield Passed(next(iter(payoffs.values())).shape[1])
 
 

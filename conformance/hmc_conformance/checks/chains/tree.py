@@ -124,13 +124,11 @@ def _first_misfit(seen: Observation, groups: list[Trees], counts: NDArray[Any]) 
 
 def _defiant(group: Trees, rule: int, limit: int, deepest: int) -> Iterator[tuple[int, str]]:
     at_limit = group.whole & (group.depth == deepest)
+    deeper = np.full(len(at_limit), group.depth > limit)
     for chosen, what in [
         (group.went_on[:, rule], "went on after a U-turn"),
         (~(group.turned[:, rule] | group.diverged | at_limit), "stopped with no U-turn"),
-        (
-            np.full(len(at_limit), group.depth > limit),
-            "is deeper than the apparent limit",
-        ),
+        (deeper, "is deeper than one that stopped with no U-turn"),
     ]:
         yield from ((int(i), what) for i in group.transition[chosen][:1])
 

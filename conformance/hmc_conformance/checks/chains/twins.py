@@ -5,9 +5,10 @@ of them all has mean 1. It needs no trace, no exact start and no mixing.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.registry import Bets, Errors, Events, Passed, Tally, chainwise
@@ -17,9 +18,12 @@ from hmc_conformance.trace.frame import norm, total
 from hmc_reference import HMC, Gaussian
 from hmc_reference.arithmetic import Floats
 from hmc_reference.kernel import transition
+from hmc_reference.leapfrog import steps
+from hmc_reference.targets import ExactTarget
 
 # A move can win at most log(twins + 1), so the first rounds, which meet gross faults, have more.
 _TWINS = ((150, 31), (1500, 7), (np.inf, 3))
+_WAYS = ("finishing a path that meets a wall", "giving it up")
 _STRENGTHS = (0.6, -0.6, 2.2, -2.2)
 
 
@@ -31,34 +35,50 @@ def dither(seen: Observation, q: Floats) -> Floats:
 
 @chainwise("transition", needs="no paths")
 def twins(seen: Observation) -> Events:
-    count = seen.past.get("twinned", 0) + seen.shape[0] * seen.shape[1]
-    q, moves, stayed = _moves(seen, next(twins for most, twins in _TWINS if count <= most))
-    groups = _features(seen, q, moves, stayed)
-    features = np.concatenate(list(groups.values()))
-    centred = features - features.mean(axis=1, keepdims=True)
-    yield Bets(
-        {label: _payoffs(np.multiply.outer(_STRENGTHS, part)) for label, part in groups.items()}
-        | {"The moves differ in a way that earlier rounds pointed to.": _learned(seen, centred)}
-    )
+    """A path that meets a wall may be finished or given up, so each way has its own bets."""
+    count = seen.past.get("twinned", 0) + len(seen.moved)
+    q = seen.states[:, :-1].reshape(len(seen.moved), -1)
+    moves, touched = _moves(seen, q, next(twins for most, twins in _TWINS if count <= most))
+    if touched.any():
+        yield _bets(seen, q, np.where(touched[..., None], q, moves))[0]._replace(variants=_WAYS[1:])
+    bets, centred, stayed = _bets(seen, q, moves)
+    yield bets._replace(variants=_WAYS[:1] if touched.any() else _WAYS)
     rows = centred.reshape(len(centred), -1)
     yield Tally("twin excess", centred[:, 0].sum(axis=1))
     yield Tally("twin spread", rows @ rows.T / len(moves))
     yield Tally("twinned", len(q))
-    yield Errors("error in the acceptance rate", stayed[1:].mean(axis=0) - stayed[0], 1)
+    if not seen.problem.wall:
+        yield Errors("error in the acceptance rate", stayed[1:].mean(axis=0) - stayed[0], 1)
     yield Passed(len(q))
 
 
-def _moves(seen: Observation, twins: int) -> tuple[Floats, Floats, Floats]:
-    """The starts, the moves from each with the observed one first, and which moves stayed."""
-    reference, rng, dimension = seen.problem.reference, seen.rng, seen.problem.dimension
-    q = seen.states[:, :-1].reshape(-1, dimension)
-    starts = np.tile(q, (twins, 1))
-    p = reference.momentum(rng.standard_normal(starts.shape))
-    made = transition(reference.system, starts, p, rng.random(len(starts))).position
-    moves = np.vstack([seen.states[:, 1:].reshape(q.shape), made]).reshape(-1, *q.shape)
+def _moves(seen: Observation, q: Floats, twins: int) -> tuple[Floats, NDArray[Any]]:
+    """The moves from each state, the observed one first, and which twins' paths met a wall."""
+    problem, rng, starts = seen.problem, seen.rng, np.tile(q, (twins, 1))
+    system, p = (
+        problem.reference.system,
+        problem.reference.momentum(rng.standard_normal(starts.shape)),
+    )
+    made = transition(system, starts, p, rng.random(len(starts)))
+    touched = np.zeros(len(starts), dtype=bool)
+    if problem.wall or not isinstance(problem.target, ExactTarget):
+        for position, _ in steps(system, starts, p):
+            touched |= made.accepted & ~np.isfinite(problem.potential(position))
+    moves = np.vstack([seen.states[:, 1:].reshape(q.shape), made.position]).reshape(-1, *q.shape)
+    return moves, np.concatenate([np.zeros(len(q), dtype=bool), touched]).reshape(-1, len(q))
+
+
+def _bets(seen: Observation, q: Floats, moves: Floats) -> tuple[Bets, Floats, Floats]:
+    """With the features less their means over the moves, and which moves stayed."""
     noise = dither(seen, q)
-    moves += noise * rng.uniform(-1, 1, moves.shape)
-    return q, moves, np.asarray(total(1.0 * (np.abs(moves - q) > 2 * noise)) == 0, dtype=float)
+    moves = moves + noise * seen.rng.uniform(-1, 1, moves.shape)
+    stayed = 1.0 * (total(1.0 * (np.abs(moves - q) > 2 * noise)) == 0)
+    groups = _features(seen, q, moves, stayed)
+    features = np.concatenate(list(groups.values()))
+    centred = features - features.mean(axis=1, keepdims=True)
+    fixed = {label: _payoffs(np.multiply.outer(_STRENGTHS, part)) for label, part in groups.items()}
+    learned = {"The moves differ in a way that earlier rounds pointed to.": _learned(seen, centred)}
+    return Bets(fixed | learned), centred, stayed
 
 
 def _features(seen: Observation, q: Floats, moves: Floats, stayed: Floats) -> dict[str, Floats]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from hmc_conformance.causes import BIASING
+from hmc_conformance.engine.inference import FEWEST_TRANSITIONS, Findings, results
 from hmc_conformance.errors import SamplerError
-from hmc_conformance.inference import FEWEST_TRANSITIONS, Findings, results
 from hmc_conformance.report import Cause, Check, Failure, Report, Verdict
 from hmc_conformance.settings import Settings
 from hmc_spec.obligations import Claim
@@ -115,7 +115,9 @@ def _unrefuted(checks: list[Check], settings: Settings, spent: int) -> tuple[Ver
     scope = (
         f"about {', '.join(settings.only)}" if settings.only else f"in the claim `{settings.claim}`"
     )
-    return "conforms", f"Nothing {scope} was refuted in {spent:,} transitions."
+    unseen = any((check.obligation, check.status) == ("tree", "skip") for check in checks)
+    caveat = " Its trees could not be seen, so this does not show that it is NUTS." * unseen
+    return "conforms", f"Nothing {scope} was refuted in {spent:,} transitions.{caveat}"
 
 
 def _would_meet(checks: dict[str, Check], causes: list[Cause], settings: Settings) -> Claim | None:

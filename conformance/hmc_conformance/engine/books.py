@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from hmc_conformance.bounds import POOL
 from hmc_conformance.checks.registry import CHAINWISE
-from hmc_conformance.inference import claimed
-from hmc_conformance.ledger import Ledger, is_statistical
+from hmc_conformance.engine.bounds import POOL
+from hmc_conformance.engine.inference import claimed
+from hmc_conformance.engine.ledger import Ledger, is_statistical
 from hmc_conformance.report import Bound, Finding, Plots
 from hmc_conformance.settings import Settings
 

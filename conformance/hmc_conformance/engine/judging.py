@@ -15,14 +15,14 @@ from hmc_conformance.checks.registry import (
     Refutation,
     Tally,
 )
-from hmc_conformance.evidence import Evidence
+from hmc_conformance.engine.evidence import Evidence
 from hmc_conformance.observation import Observation
 from hmc_conformance.trace.frame import total
 
 
 class Winnings(NamedTuple):
     evidence: Evidence
-    variant: str
+    variants: tuple[str, ...]
 
 
 class Sums(NamedTuple):
@@ -57,7 +57,7 @@ def _condensed(
     event: Bets | Refutation | Tally | Errors | Passed,
 ) -> Winnings | Refutation | Tally | Sums | Passed:
     if isinstance(event, Bets):
-        return Winnings(Evidence.of(event.payoffs), event.variant)
+        return Winnings(Evidence.of(event.payoffs), event.variants)
     if isinstance(event, Errors):
         values = event.values
         return Sums(

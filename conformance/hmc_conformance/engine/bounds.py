@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from hmc_conformance.evidence import confidence_interval
-from hmc_conformance.judging import Sums
+from hmc_conformance.engine.evidence import confidence_interval
+from hmc_conformance.engine.judging import Sums
 from hmc_conformance.report import Bound
 from hmc_reference.arithmetic import Floats
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmc_conformance.bench import Bench
 from hmc_conformance.checks import pointwise as _registers_its_checks  # noqa: F401
 from hmc_conformance.checks.registry import POINTWISE, Need, Passed, Refutation
+from hmc_conformance.engine.bench import Bench
+from hmc_conformance.engine.judging import Result, judge, strays
 from hmc_conformance.errors import SamplerRaisedError
-from hmc_conformance.judging import Result, judge, strays
 from hmc_conformance.observation import Observation, Tallies
 from hmc_conformance.report import Finding
 from hmc_conformance.settings import Dtype
@@ -50,6 +50,7 @@ class Record(NamedTuple):
     """All that a round showed."""
 
     problem: int
+    batch: bool
     shrink: float
     dtype: Dtype
     states: Floats
@@ -64,6 +65,7 @@ class Record(NamedTuple):
             UNIT_ROUNDOFF[self.dtype],
             rng,
             visits=self.visits,
+            batch=self.batch,
             trees=bench.settings.claim == "nuts",
         )
 
@@ -131,6 +133,7 @@ def _run(bench: Bench, task: Round, rng: np.random.Generator) -> Record:
     ]
     return Record(
         task.problem,
+        task.batch,
         task.shrink,
         sampler.dtypes["sample_batch" if task.batch else "sample"],
         np.concatenate([starts[:, None], np.reshape(draws, (len(starts), task.draws, -1))], axis=1),
@@ -146,8 +149,7 @@ def _offers(task: Round, seen: Observation, readable: bool) -> set[Need]:
         "batch": task.batch,
         "trace": seen.traced,
         "paths": readable,
-        # Where a path can come back through a wall, giving it up is as right as going on.
-        "no paths": not task.audit and seen.problem.wall in (None, "nan-gradient"),
+        "no paths": not task.audit,
     }
     return {need for need, met in offered.items() if met}
 

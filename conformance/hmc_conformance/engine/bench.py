@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hmc_conformance.engine.host import Watch
 from hmc_conformance.errors import InputError
-from hmc_conformance.host import Watch
 from hmc_conformance.loading import load_object
 from hmc_conformance.problem import Problem
 from hmc_conformance.problem_file import build_problem, read_problem

@@ -6,22 +6,22 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hmc_conformance import rounds
-from hmc_conformance.bench import Bench, Profile
-from hmc_conformance.books import Books
-from hmc_conformance.bounds import POOL
 from hmc_conformance.checks.registry import CHAINWISE, POINTWISE
 from hmc_conformance.diagnosis import diagnose
+from hmc_conformance.engine import rounds
+from hmc_conformance.engine.bench import Bench, Profile
+from hmc_conformance.engine.books import Books
+from hmc_conformance.engine.bounds import POOL
+from hmc_conformance.engine.figures import figures
+from hmc_conformance.engine.host import Host
+from hmc_conformance.engine.inference import Findings, needed
+from hmc_conformance.engine.ledger import is_statistical
+from hmc_conformance.engine.rounds import Outcome, Record, Round
+from hmc_conformance.engine.schedule import Lane, Schedule, Slot
+from hmc_conformance.engine.verdicts import build_report, error_report
 from hmc_conformance.errors import InputError, SamplerError
-from hmc_conformance.figures import figures
-from hmc_conformance.host import Host
-from hmc_conformance.inference import Findings, needed
-from hmc_conformance.ledger import is_statistical
 from hmc_conformance.report import Cause, Report
-from hmc_conformance.rounds import Outcome, Record, Round
-from hmc_conformance.schedule import Lane, Schedule, Slot
 from hmc_conformance.settings import Dtype, Settings
-from hmc_conformance.verdicts import build_report, error_report
 
 Progress = Callable[[int, int], None]
 
@@ -99,6 +99,12 @@ class _Run:
             f"On {name}, {cause}"
             for name, cause in list(self.unsupported.items())[:1]
         ]
+        tried = [
+            lane for lane in self.schedule.lanes if lane.traceable and lane.spent and lane.open
+        ]
+        unread = dict.fromkeys(lane.name for lane in tried if not lane.audit)
+        if 0 < len(unread) < len({lane.name for lane in tried}) and not self.books.failures():
+            notes.append(f"Part of the trace could not be read, on: {'; '.join(unread)}.")
         return Findings(
             self.books.findings(),
             self.spent,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmc_conformance.bench import Listing, Profile
+from hmc_conformance.engine.bench import Listing, Profile
 from hmc_reference.arithmetic import Floats
 
 _EARLY = 3000  # transitions in which the plans' early shares hold, and the waves grow slowly

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hmc_conformance.books import Books
 from hmc_conformance.checks.chains.twins import dither, least_spread
 from hmc_conformance.diagnosis import causes
-from hmc_conformance.inference import FEWEST_TRANSITIONS, Findings
-from hmc_conformance.judging import judge, strays
+from hmc_conformance.engine.books import Books
+from hmc_conformance.engine.inference import FEWEST_TRANSITIONS, Findings
+from hmc_conformance.engine.judging import judge, strays
+from hmc_conformance.engine.verdicts import build_report
 from hmc_conformance.observation import Observation
 from hmc_conformance.problem import Problem
 from hmc_conformance.report import Report
 from hmc_conformance.settings import Settings
 from hmc_conformance.trace.frame import UNIT_ROUNDOFF, Frame, norm
-from hmc_conformance.verdicts import build_report
 from hmc_reference.arithmetic import Floats
 
 _OBLIGATIONS = ("transition", "progress")

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from hmc_conformance.bounds import POOL, Estimates
 from hmc_conformance.checks.registry import Need, Passed, Refutation, Tally
-from hmc_conformance.evidence import Evidence
-from hmc_conformance.judging import Result, Sums, Winnings
+from hmc_conformance.engine.bounds import POOL, Estimates
+from hmc_conformance.engine.evidence import Evidence
+from hmc_conformance.engine.judging import Result, Sums, Winnings
 from hmc_conformance.observation import Tallies
 from hmc_conformance.report import Finding
 
@@ -98,10 +98,11 @@ class Ledger:
         obligation, needs, event = result
         page, method = self.pages[obligation], _METHODS[needs]
         match event:
-            case Winnings(evidence, variant):
+            case Winnings(evidence, variants):
                 pooled &= self._paths_pooled or needs != "paths"
-                account = page.accounts.setdefault(variant, Account(self._shares, needs))
-                account.add([problem, POOL] if pooled else [problem], evidence)
+                for variant in variants:
+                    account = page.accounts.setdefault(variant, Account(self._shares, needs))
+                    account.add([problem, POOL] if pooled else [problem], evidence)
             case Refutation() if obligation not in self.failures:
                 self.failures[obligation] = Finding(
                     obligation=obligation,
@@ -160,7 +161,11 @@ class Ledger:
             standing = [
                 name for name, it in page.accounts.items() if name and it.peak < self.threshold
             ]
-            fits = f"It fits {'; or '.join(standing)}." if standing else ""
+            fits = (
+                f"It fits {'; or '.join(standing)}."
+                if 0 < len(standing) < len(page.accounts)
+                else ""
+            )
             for method, count in (+page.judged).items():
                 summary = " ".join(
                     filter(None, [f"Not refuted in {count:,} transitions.", page.remark, fits])

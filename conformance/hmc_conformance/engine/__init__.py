@@ -1,0 +1,1 @@
+"""From a sampler and its problems to a report: scheduling, evidence and the verdict."""
