@@ -35,23 +35,15 @@ CAUSES = {
     "float32": "Part of the computation is in float32.",
 }
 
-OF_THE_INTEGRATOR = {
-    "step-size",
-    "num-steps",
-    "jitter",
-    "drift-mass",
-    "mass-inverted",
-    "drift-kick-drift",
-    "half-kick",
-    "damping",
-    "stale-gradient",
-}
+# Faults of the integrator that leave the positions on a leapfrog path, so a trace cannot refute it.
+OF_THE_END_KICKS = {"half-kick", "stale-gradient"}
 
 # These bias the draws as a rule, even where the budget was too small to show it.
 BIASING = {
     "half-kick",
     "damping",
     "stale-gradient",
+    "wall-force",
     "resumes-from-rejected",
     "momentum-scale",
     "transposed-factor",

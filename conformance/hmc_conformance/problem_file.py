@@ -44,6 +44,8 @@ def build_problem(description: dict[str, Any], name: str) -> Problem:
 
 def read_problem(path: str | Path) -> Problem:
     """The problem in a user's file. Any mistake is an InputError that names its place."""
+    if ".py" in Path(path).suffix:
+        raise InputError(f"{path}: this needs a JSON problem file; only `check` takes a Python one")
     try:
         with open(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)

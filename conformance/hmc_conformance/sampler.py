@@ -1,5 +1,6 @@
 """The suite's only door to an adapter: arguments are copied, and results are checked and copied."""
 
+import inspect
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sized
@@ -34,14 +35,29 @@ class Sampler:
             if hasattr(adapter, "adapter_for"):  # one library, several kernels and precisions
                 adapter = adapter.adapter_for(claim=settings.claim, dtype=settings.dtype)
             self.adapter = adapter
-            self.versions = {str(k): str(v) for k, v in getattr(adapter, "versions", {}).items()}
+        versions = getattr(adapter, "versions", None)
+        pairs = versions.items() if isinstance(versions, dict) else ()
+        self.versions = {str(name): str(version) for name, version in pairs}
         self._functions: dict[str, Any] = {name: getattr(adapter, name, None) for name in OPTIONAL}
         self._functions["sample"] = getattr(adapter, "sample", adapter)
-        if not callable(self._functions["sample"]):
-            raise InputError("the adapter has no function sample(problem, start, num_draws, rng)")
+        if not _takes(self._functions["sample"], 4):
+            found = [
+                name
+                for name, it in getattr(adapter, "__dict__", {}).items()
+                if isinstance(it, type) and hasattr(it, "sample")
+            ]
+            hint = f"; for its class, add :{found[0]} to the name" if found else ""
+            raise InputError(
+                f"the adapter has no function sample(problem, start, num_draws, rng){hint}"
+            )
         self.settings = _declared(adapter, settings)
         # The precision that each function last returned, unless the user has set one.
         self.dtypes: dict[str, Dtype] = {}
+
+    def close(self) -> None:
+        if _takes(close := getattr(self.adapter, "close", None), 0, unwrap=True):
+            assert close is not None
+            close()
 
     def has(self, function: str) -> bool:
         return callable(self._functions[function])
@@ -106,6 +122,17 @@ class Sampler:
             self.watch(None)
 
 
+def _takes(function: Any, count: int, unwrap: bool = False) -> bool:
+    """Whether it can be called with that many arguments, as far as Python can tell."""
+    try:
+        inspect.signature(function, follow_wrapped=unwrap).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # compiled code may have no signature
+        return True
+    return True
+
+
 def _arrays(function: str, result: Any, shapes: list[tuple[int, ...]]) -> list[Floats]:
     if len(shapes) == 2 and (not isinstance(result, Sized) or len(result) != 2):
         raise SamplerError(f"{function} must return a pair (q, p)")
@@ -114,7 +141,8 @@ def _arrays(function: str, result: Any, shapes: list[tuple[int, ...]]) -> list[F
         try:
             array = np.asarray(value)
         except (TypeError, ValueError) as error:
-            raise SamplerError(f"{function} returned no array: {error}") from None
+            found = f"a {type(value).__name__} that is not one array of shape {shape}"
+            raise SamplerError(f"{function} returned {found}", detail=str(error)) from None
         if array.dtype.kind not in "fiu" or array.dtype == np.float16:
             found = f"an array of {array.dtype}" if array.ndim else type(value).__name__
             found = "None" if value is None else found
@@ -133,7 +161,10 @@ def _declared(adapter: Any, settings: Settings) -> Settings:
         usable = isinstance(declared, int if name == "budget" else str)
         values[name] = values[name] or (declared if usable else default)
     values["budget"] = values["budget"] or DEFAULT_BUDGETS.get(values["claim"])
-    return Settings.of(**values)
+    try:
+        return Settings.of(**values)
+    except InputError as error:
+        raise InputError(f"with what the adapter declares, {error}") from None
 
 
 def _own_traceback(error: BaseException) -> str:

@@ -23,8 +23,11 @@ ObligationId = Annotated[str, AfterValidator(_known)]
 def first_complaint(error: ValidationError) -> str:
     """One line: where the first mistake is, and what it is."""
     first = error.errors()[0]
-    place = ".".join(map(str, first["loc"]))
-    return f"{place}: {first['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+    place = ".".join(part for part in first["loc"] if isinstance(part, str))
+    complaint = first["msg"].removeprefix("Value error, ")
+    if first["type"] == "literal_error":
+        complaint += f", not {first['input']!r}"
+    return f"{place}: {complaint}".removeprefix(": ")
 
 
 class Settings(BaseModel):
@@ -53,6 +56,8 @@ class Settings(BaseModel):
     def of(cls, **values: Any) -> Self:
         if isinstance(values.get("only"), str):
             values["only"] = (values["only"],)
+        if unknown := values.keys() - cls.model_fields.keys():
+            raise InputError(f"{min(unknown)} is not one of {', '.join(cls.model_fields)}")
         try:
             return cls(**values)
         except ValidationError as error:

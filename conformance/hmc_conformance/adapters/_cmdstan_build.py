@@ -9,12 +9,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hmc_conformance.adapters._library import importing
-from hmc_conformance.errors import InputError, SamplerError
+from filelock import FileLock
+from platformdirs import user_cache_path
 
-with importing("cmdstan", "filelock platformdirs"):
-    from filelock import FileLock
-    from platformdirs import user_cache_path
+from hmc_conformance.errors import InputError, SamplerError
 
 SOURCES = {
     "model.stan": Path(__file__).with_name("cmdstan.stan"),

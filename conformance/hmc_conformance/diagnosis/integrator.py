@@ -66,7 +66,9 @@ def _named(fits: list[Step], seen: Observation) -> Iterator[Cause]:
         text = "The drift uses M, not M⁻¹. Was the mass passed where its inverse is wanted?"
         yield Cause(id="mass-inverted", text=text)
     elif matrix != "M⁻¹":
-        yield Cause(id="drift-mass", text=f"The drift uses {matrix} in the place of M⁻¹.")
+        kind = "identity" if matrix == "I" else "diagonal"
+        hint = f"If it supports no richer mass, pass --mass {kind}."
+        yield Cause(id="drift-mass", text=f"The drift uses {matrix} in the place of M⁻¹. {hint}")
     if (factors - slack).max() > (factors + slack).min():
         text = f"The step size varies from {sizes.min():.4g} to {sizes.max():.4g}; ε = {step_size}."
         yield Cause(id="jitter", text=text)

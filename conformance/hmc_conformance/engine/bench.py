@@ -64,8 +64,7 @@ class Bench:
         self._warm_starts = cache(self._warmed)
 
     def close(self) -> None:
-        if callable(close := getattr(self.sampler.adapter, "close", None)):
-            close()
+        self.sampler.close()
 
     def profile(self, _: None = None) -> Profile:
         problems = [self.problem(index, 1) for index in range(len(self._listed))]

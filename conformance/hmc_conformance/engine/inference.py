@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from hmc_conformance.causes import OF_THE_INTEGRATOR
+from hmc_conformance.causes import OF_THE_END_KICKS
 from hmc_conformance.report import Bound, Cause, Check, Finding, Plots, Status
 from hmc_conformance.settings import Settings
 from hmc_spec.obligations import OBLIGATIONS
@@ -54,7 +54,7 @@ def results(found: Findings, settings: Settings) -> dict[str, Check]:
             )
 
     for cause in found.causes:
-        if cause.id in OF_THE_INTEGRATOR:
+        if cause.id in OF_THE_END_KICKS:
             infer("leapfrog", "fail", cause.text)
     failed = {name for name, check in checks.items() if check.status == "fail"}
     audit = _AUDIT.get(settings.claim or "hmc", ())

@@ -14,7 +14,7 @@ from hmc_conformance.engine.judging import Result, Sums, Winnings
 from hmc_conformance.observation import Tallies
 from hmc_conformance.report import Finding
 
-_EVIDENCE = "log10 of the evidence against it"
+_EVIDENCE = "(log10 of the e-value: the odds against chance)"
 
 Method = Literal["trace", "twins", "exact starts", "draws"]
 _METHODS: dict[Need, Method] = {

@@ -99,14 +99,17 @@ class _Run:
             f"On {name}, {cause}"
             for name, cause in list(self.unsupported.items())[:1]
         ]
-        tried = [
-            lane for lane in self.schedule.lanes if lane.traceable and lane.spent and lane.open
-        ]
-        unread = dict.fromkeys(lane.name for lane in tried if not lane.audit)
-        if 0 < len(unread) < len({lane.name for lane in tried}) and not self.books.failures():
-            notes.append(f"Part of the trace could not be read, on: {'; '.join(unread)}.")
+        found = self.books.findings()
+        lost = (
+            lane.name
+            for lane in self.schedule.lanes
+            if lane.traceable and lane.open and not lane.audit
+        )
+        partly_read = ("momentum", "pass") in {(each.obligation, each.status) for each in found}
+        if partly_read and (names := "; ".join(dict.fromkeys(lost))):
+            notes.append(f"The trace could not be read to the end on: {names}.")
         return Findings(
-            self.books.findings(),
+            found,
             self.spent,
             self.profile.functions,
             self.causes,

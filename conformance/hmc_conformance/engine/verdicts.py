@@ -89,7 +89,7 @@ def _refuted(checks: list[Check], settings: Settings, spent: int) -> tuple[Verdi
 
 
 def _fail(checks: list[Check]) -> str:
-    *others, last = [c.obligation for c in [c for c in checks if c.basis == "measured"] or checks]
+    *others, last = [check.obligation for check in checks]
     return f"{', '.join(others)} and {last} fail" if others else f"{last} fails"
 
 
@@ -124,8 +124,12 @@ def _would_meet(checks: dict[str, Check], causes: list[Cause], settings: Setting
     """The strongest claim that a whole run did not refute, unless the cause is a source of bias."""
     passed = {name for name, check in checks.items() if check.status == "pass"}
     sound = passed >= {"stationarity", "progress", "independence"}
-    unexplained = not causes and "momentum" in checks and checks["momentum"].status == "fail"
-    if settings.fail_fast or not sound or unexplained or any(c.id in BIASING for c in causes):
+    named = {cause.id for cause in causes}
+    failed = {name for name, check in checks.items() if check.status == "fail"}
+    wrong_odds = "selection" in failed or (
+        "momentum" in failed and "momentum-persists" not in named
+    )
+    if settings.fail_fast or not sound or wrong_odds or named & BIASING:
         return None
     return "reversible" if "detailed-balance" in passed else "invariant"
 

@@ -43,6 +43,12 @@ class Child:
         except (OSError, ValueError) as error:
             self._kill()
             reason = getattr(error, "strerror", None) or error
+            if (
+                isinstance(error, FileNotFoundError)
+                and os.path.isfile(words[0])
+                and "/" not in words[0]
+            ):
+                reason = f"it is not on the PATH; write ./{words[0]}"
             raise SamplerError(f"the client {words[0]!r} could not be started: {reason}") from None
         assert self._process.stdin is not None
         assert self._process.stdout is not None

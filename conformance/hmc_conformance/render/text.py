@@ -48,7 +48,10 @@ def footer(report: "Report") -> str:
 
 def remarks(report: "Report") -> Iterator[str]:
     if report.would_meet:
-        yield f"Nothing refutes the claim {report.would_meet}: try --claim {report.would_meet}."
+        yield (
+            f"Nothing in this budget refutes the claim {report.would_meet}. "
+            f"If the difference is meant, use --claim {report.would_meet}."
+        )
     statuses = {check.obligation: check.status for check in report.checks}
     for obligation, reason in report.known_failures.items():
         yield expectation(obligation, statuses.get(obligation), reason)

@@ -176,6 +176,8 @@ def test_a_trace_is_not_read_where_rounding_is_as_large_as_a_step():
     [
         ({"only": "tree"}, "no obligation tree"),
         ({"budget": 0}, "budget"),
+        ({"claim": "HMC"}, "claim: .* not 'HMC'"),
+        ({"budjet": 5}, "budjet is not one of .*budget"),
         ({"mass": "identity", "problems": [Problem(Gaussian([0]), 1, 1, [2])]}, "diagonal mass"),
         ({"problems": [Problem(Expression(-sympy.log(x), [x]), 1, 1)]}, "from its start"),
     ],
@@ -183,3 +185,16 @@ def test_a_trace_is_not_read_where_rounding_is_as_large_as_a_step():
 def test_bad_input_names_its_cause(settings, words):
     with pytest.raises(InputError, match=words):
         check(Plain, **settings)
+
+
+def test_a_wrong_signature_is_named_and_a_modules_own_names_are_left_alone():
+    with pytest.raises(InputError, match=r"sample\(problem, start, num_draws, rng\)"):
+        check(lambda start, num_draws: None)
+    names = {"versions": ["a"], "close": staticmethod(np.allclose), "dtype": np.float64}
+    assert check(type("Crowded", (Plain,), names), budget=600).verdict == "conforms"
+
+
+def test_a_wrong_momentum_is_not_blamed_on_the_path():
+    report = check(ENTRIES["MomentumFromInverse"].adapter, budget=2000)
+    assert [cause.id for cause in report.causes] == ["mass-inverted"]
+    assert (report["leapfrog"].status, report.would_meet) == ("pass", None)

@@ -73,7 +73,7 @@ def detailed_balance(seen: Observation) -> Events:
             step * middle,
         ],
         "The chains circulate.": [turns, step * (middle**2 - 1), step * np.roll(middle, 1, 0) ** 2],
-        "The chains circulate in a plane that earlier rounds pointed to.": [circling],
+        "The chains circulate, in a plane that is not one of the coordinates'.": [circling],
     }
     yield Bets(
         {

@@ -77,7 +77,11 @@ def _bets(seen: Observation, q: Floats, moves: Floats) -> tuple[Bets, Floats, Fl
     features = np.concatenate(list(groups.values()))
     centred = features - features.mean(axis=1, keepdims=True)
     fixed = {label: _payoffs(np.multiply.outer(_STRENGTHS, part)) for label, part in groups.items()}
-    learned = {"The moves differ in a way that earlier rounds pointed to.": _learned(seen, centred)}
+    learned = {
+        "The moves can be told from the reference's, by several small signs together.": _learned(
+            seen, centred
+        )
+    }
     return Bets(fixed | learned), centred, stayed
 
 
