@@ -150,7 +150,7 @@ def draws(counts=(100_000, 1_000_000)):
 
 
 def long():
-    for budget in (200_000, 2_000_000, 20_000_000):
+    for budget in (250_000, 2_500_000, 25_000_000):
         spent = checked(PLAIN, "--budget", budget)
         yield f"--budget {budget:,}", f"{spent.overhead}, {spent.megabytes:.0f} MB"
     yield from draws([10_000_000])

@@ -16,7 +16,7 @@ from hmc_conformance.settings import Dtype, Settings
 from hmc_reference.arithmetic import Floats
 
 OPTIONAL = ("integrate", "accept_probability", "sample_batch")
-DEFAULT_BUDGETS = {"hmc": 200_000, "nuts": 30_000, "reversible": 200_000, "invariant": 200_000}
+DEFAULT_BUDGETS = {"hmc": 250_000, "nuts": 30_000, "reversible": 250_000, "invariant": 250_000}
 
 
 class Sampler:

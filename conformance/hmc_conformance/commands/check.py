@@ -1,5 +1,6 @@
 """`hmc-conformance check`: run a sampler, in worker processes, against its obligations."""
 
+import gc
 import os
 import shlex
 import signal
@@ -90,11 +91,14 @@ def _check(
     reasons = dict(entry.partition("=")[::2] for entry in known)
     options = read_options(Path.cwd(), known_failures=reasons or None, only=only or None, **given)
 
+    gc.disable()  # the imports make no garbage, and searching them for it doubles their cost
     from hmc_conformance.engine import runner
     from hmc_conformance.engine.bench import Bench
     from hmc_conformance.isolation.pool import WorkerPool
     from hmc_conformance.process import ProcessAdapter
 
+    gc.freeze()
+    gc.enable()
     sampler = name if program is None else ProcessAdapter(program, options.timeout)
     # A client's adapter keeps the time itself, so that it can report the client's stderr.
     timeout = options.timeout + (0 if program is None else 5)

@@ -17,7 +17,7 @@ from hmc_reference.arithmetic import Floats
 _EARLY = 3000  # transitions in which the plans' early shares hold, and the waves grow slowly
 _LARGEST_WAVE = 120_000
 _LARGEST_ROUND, _LARGEST_ROUND_NUMBERS = 4096, 100_000
-_SINGLE_BUDGET = 200_000  # beyond this, more budget goes to batches alone
+_SINGLE_BUDGET = 250_000  # beyond this, more budget goes to batches alone
 _LONG = 120  # the shortest chain that counts as long
 _LENGTHS = (24, 16, 32, 20, 12, 24, 48)
 
@@ -113,7 +113,7 @@ class Schedule:
                 min(least, 2),
             )
         if lane.listing.plan.draws:
-            least = max(least, min(_LONG, room))
+            least, largest = max(least, min(_LONG, room)), 4 * largest  # dear to read, so few
         while lane.open and (size := min(int(lane.credit), room)) >= min(least, largest):
             length = _LENGTHS[(lane.rounds + lane.problem) % len(_LENGTHS)]
             length = min(length, 12 if self._trees else 16) if self._trees or lane.batch else length
