@@ -34,7 +34,8 @@ def _log_growth(payoffs: Floats) -> Floats:
     """Σ log(1 + λ(payoff - 1)) over the observations, for each stake λ and each row."""
     if not payoffs.min(initial=0) >= 0:
         raise FloatingPointError("a payoff is negative or NaN, which is a fault in the suite")
-    gains = np.minimum(payoffs, _LARGEST_PAYOFF) - 1
+    gains = np.minimum(payoffs, _LARGEST_PAYOFF)
+    gains -= 1
     with np.errstate(divide="ignore"):
         large = [np.log(_products(1 + stake * gains)).sum(axis=1) for stake in _LARGE]
     squares = np.einsum("ij,ij->i", gains, gains)

@@ -19,6 +19,10 @@ from hmc_conformance.engine.evidence import Evidence
 from hmc_conformance.observation import Observation
 from hmc_conformance.trace.frame import total
 
+# Freeing one large block makes glibc keep its heap between rounds. Otherwise a quarter of the
+# checks' time goes to faulting the same pages in again.
+np.empty(30 << 20, dtype=np.uint8)
+
 
 class Winnings(NamedTuple):
     evidence: Evidence

@@ -121,7 +121,7 @@ class Schedule:
                 chains, draws = min(size, most - lane.spent), 1
             elif lane.batch:
                 chains = 2 * self._batch_size(lane)
-                draws = min(length, size // chains)
+                draws = min(length, size // chains, 2 * _LARGEST_ROUND // chains)
                 if draws < min(2, least):
                     return
             elif longest := lane.listing.plan.draws:
@@ -138,9 +138,7 @@ class Schedule:
     def _batch_size(self, lane: Lane) -> int:
         """One size for the whole run, because a compiled sampler compiles again for each."""
         wanted = self.budget / 512 / (16 if lane.listing.dimension > 50 else 1)
-        return int(
-            2 ** np.clip(int(math.log2(wanted)), 3, 6 if lane.listing.dimension > 50 else 10)
-        )
+        return int(2 ** np.clip(int(math.log2(wanted)), 3, 6 if lane.listing.dimension > 50 else 9))
 
 
 def _batchable(listing: Listing) -> bool:

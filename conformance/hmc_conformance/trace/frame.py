@@ -13,7 +13,7 @@ UNIT_ROUNDOFF = {"float32": 2.0**-24, "float64": 2.0**-53}
 
 def total(vectors: Floats) -> Floats:
     """The sum along the last axis. NumPy's own is several times slower when that axis is short."""
-    sums = vectors.reshape(-1, vectors.shape[-1]).dot(np.ones(vectors.shape[-1]))
+    sums = vectors.reshape(-1, vectors.shape[-1]).dot(np.ones(vectors.shape[-1], vectors.dtype))
     return np.asarray(sums.reshape(vectors.shape[:-1]))
 
 

@@ -30,7 +30,7 @@ def radius(z: Floats) -> Floats:
 
 def rough_radius(z: Floats) -> Floats:
     """Wilson and Hilferty's cheap version of `radius`, for where its law need not be known."""
-    return np.asarray(np.sqrt(4.5 * z.shape[-1]) * (np.cbrt(total(z * z) / z.shape[-1]) - 1))[None]
+    return np.asarray((4.5 * z.shape[-1]) ** 0.5 * (np.cbrt(total(z * z) / z.shape[-1]) - 1))[None]
 
 
 def along(z: Floats, direction: Floats) -> Floats:
@@ -42,7 +42,7 @@ def axes(z: Floats) -> Floats:
     """Three coordinates, their three diagonals, and the main diagonal."""
     chosen = three(np.eye(z.shape[-1]))
     directions = np.vstack([chosen, chosen + np.roll(chosen, 1, 0), np.ones(z.shape[-1])])
-    return np.tensordot(directions / norm(directions)[:, None], z, axes=(1, -1))
+    return np.tensordot((directions / norm(directions)[:, None]).astype(z.dtype), z, axes=(1, -1))
 
 
 def shifted(scores: Floats, strengths: int = 2) -> Floats:

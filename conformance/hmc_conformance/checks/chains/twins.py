@@ -24,7 +24,6 @@ from hmc_reference.targets import ExactTarget
 # A move can win at most log(twins + 1), so the first rounds, which meet gross faults, have more.
 _TWINS = ((150, 31), (1500, 7), (np.inf, 3))
 _WAYS = ("finishing a path that meets a wall", "giving it up")
-_STRENGTHS = (0.6, -0.6, 2.2, -2.2)
 
 
 def dither(seen: Observation, q: Floats) -> Floats:
@@ -44,8 +43,8 @@ def twins(seen: Observation) -> Events:
     bets, centred, stayed = _bets(seen, q, moves)
     yield bets._replace(variants=_WAYS[:1] if touched.any() else _WAYS)
     rows = centred.reshape(len(centred), -1)
-    yield Tally("twin excess", centred[:, 0].sum(axis=1))
-    yield Tally("twin spread", rows @ rows.T / len(moves))
+    yield Tally("twin excess", centred[:, 0].sum(axis=1, dtype=float))
+    yield Tally("twin spread", (rows @ rows.T).astype(float) / len(moves))
     yield Tally("twinned", len(q))
     if not seen.problem.wall:
         yield Errors("error in the acceptance rate", stayed[1:].mean(axis=0) - stayed[0], 1)
@@ -71,12 +70,12 @@ def _moves(seen: Observation, q: Floats, twins: int) -> tuple[Floats, NDArray[An
 def _bets(seen: Observation, q: Floats, moves: Floats) -> tuple[Bets, Floats, Floats]:
     """With the features less their means over the moves, and which moves stayed."""
     noise = dither(seen, q)
-    moves = moves + noise * seen.rng.uniform(-1, 1, moves.shape)
+    moves = moves + noise * (2 * seen.rng.random(moves.shape, np.float32) - 1)
     stayed = 1.0 * (total(1.0 * (np.abs(moves - q) > 2 * noise)) == 0)
     groups = _features(seen, q, moves, stayed)
     features = np.concatenate(list(groups.values()))
     centred = features - features.mean(axis=1, keepdims=True)
-    fixed = {label: _payoffs(np.multiply.outer(_STRENGTHS, part)) for label, part in groups.items()}
+    fixed = {label: _tilted(part) for label, part in groups.items()}
     learned = {
         "The moves can be told from the reference's, by several small signs together.": _learned(
             seen, centred
@@ -95,9 +94,11 @@ def _features(seen: Observation, q: Floats, moves: Floats, stayed: Floats) -> di
         z, excess = implied(problem, gradient, jump, climb)
     else:
         z, excess = _standard(jump, stayed[..., None]), standard_climb
+    # Any function of the moves is fair, however it rounds, so the cheaper precision will do.
+    z, stayed, gradient = (each.astype(np.float32) for each in (z, stayed, gradient))
     size, squares = normal.rough_radius(z)[0], z * z
     # The sampler's past is known before the move, so it can weigh all the moves alike.
-    rejected, last_jump = seen.previous(stayed[0]), seen.previous(jump[0])
+    rejected, last_jump = seen.previous(stayed[0]), seen.previous(jump[0].astype(z.dtype))
     downhill, onward = normal.along(z, gradient)[0], np.nan_to_num(normal.along(z, last_jump)[0])
     axes = normal.axes(z)
     by_move = {
@@ -116,13 +117,14 @@ def _features(seen: Observation, q: Floats, moves: Floats, stayed: Floats) -> di
         "The moves have the wrong mean, spread or shape.": [
             *axes[[0, 1, 2, -1]],
             *(axes**2 - 1) / 2,
-            total((1 - 3 * squares) * np.exp(-squares)) * np.sqrt(2.3 / problem.dimension),
+            total((1 - 3 * squares) * np.exp(-squares)) * (2.3 / problem.dimension) ** 0.5,
         ],
     }
     return {
         "The chain stays put too often or too seldom.": 2 * np.array([stayed, stayed * rejected]),
         **{
-            label: np.fmax(np.fmin(parts, 6), -6) * (1 - stayed) for label, parts in by_move.items()
+            label: np.fmax(np.fmin(np.array(parts, np.float32), 6), -6) * (1 - stayed)
+            for label, parts in by_move.items()
         },
     }
 
@@ -174,9 +176,15 @@ def least_spread(problem: Problem) -> float:
     return float(np.linalg.norm(_linear_maps(problem).jump_by_momentum, -2))
 
 
-def _payoffs(log_weights: Floats) -> Floats:
-    weights = np.exp(log_weights.reshape(-1, *log_weights.shape[-2:]))
-    return np.asarray(weights[:, 0] / weights.mean(axis=1))
+def _payoffs(weights: Floats) -> Floats:
+    return np.asarray(weights[..., 0, :] / weights.mean(axis=-2))
+
+
+def _tilted(features: Floats) -> Floats:
+    """With the weights exp(±0.6 f) and exp(±2.4 f)."""
+    mild = np.exp(0.6 * features)
+    strong = np.square(np.square(mild))
+    return np.vstack([_payoffs(w) for w in (mild, 1 / mild, strong, 1 / strong)], dtype=float)
 
 
 def _learned(seen: Observation, centred: Floats) -> Floats:
@@ -184,6 +192,12 @@ def _learned(seen: Observation, centred: Floats) -> Floats:
     size = len(centred)
     spread = seen.past.get("twin spread", np.zeros((size, size))) + 2 * np.eye(size)
     values, vectors = np.linalg.eigh(spread)
+    values = np.maximum(values, 2)
     excess = vectors.T @ seen.past.get("twin excess", np.zeros(size))
     theta = vectors @ (normal.shrunk(excess, values) / values)
-    return _payoffs(np.clip(np.tensordot(theta, centred, 1), -30, 30))
+    return _payoffs(
+        np.exp(
+            np.clip(np.tensordot(theta[None].astype(centred.dtype), centred, 1), -30, 30),
+            dtype=float,
+        )
+    )
