@@ -125,17 +125,16 @@ def _run(bench: Bench, task: Round, rng: np.random.Generator) -> Record:
     calls = starts.reshape(2, -1, problem.dimension) if task.batch else starts
     traces: list[list[bytes]] = [[] for _ in calls]
     seeds = rng.integers(2**63, size=len(calls)).tolist()
-    draws = [
-        sampler.sample(
-            problem, start, task.draws, np.random.default_rng(seed), trace if task.trace else None
-        )
-        for start, seed, trace in zip(calls, seeds, traces, strict=True)
-    ]
+    draws, dtypes = [], set()
+    for start, seed, trace in zip(calls, seeds, traces, strict=True):
+        own_rng, traced = np.random.default_rng(seed), trace if task.trace else None
+        draws.append(sampler.sample(problem, start, task.draws, own_rng, traced))
+        dtypes.add(sampler.dtypes["sample_batch" if task.batch else "sample"])
     return Record(
         task.problem,
         task.batch,
         task.shrink,
-        sampler.dtypes["sample_batch" if task.batch else "sample"],
+        "float32" if "float32" in dtypes else "float64",
         np.concatenate([starts[:, None], np.reshape(draws, (len(starts), task.draws, -1))], axis=1),
         visits(traces, starts) if task.trace else None,
     )
