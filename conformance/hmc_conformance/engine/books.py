@@ -61,17 +61,21 @@ class Books:
             void = {"status": "skip", "summary": "This needs chains that are independent."}
             passes = [finding.model_copy(update=void) for finding in passes]
         found = [*self.refutations(), *(f for f in self.pointwise if f.status != "fail"), *passes]
-        if any(map(_refutes_the_trace, found)):
-            # Momenta and energies are recovered on the premise that the path is the leapfrog's.
+        if self._misread():
             return [f for f in found if f.method != "trace" or f.obligation == "leapfrog"]
         return found
+
+    def _misread(self) -> bool:
+        """Momenta and energies are recovered on the premise that the path is the leapfrog's."""
+        return any((f.obligation, f.method) == ("leapfrog", "trace") for f in self.refutations())
 
     def bounds(self) -> list[Bound]:
         """The tightest for each quantity, among the ledgers and the methods."""
         if "independence" in self.single.failures:
             return []
         trusted = [self.single] + [self.batch] * ("independence" not in self.batch.failures)
-        pages = [page for ledger in trusted for page in ledger.pages.values()]
+        void = ("momentum", "acceptance") if self._misread() else ()
+        pages = [page for it in trusted for name, page in it.pages.items() if name not in void]
         every = [bound for page in pages for bound in page.estimates.bounds()]
         tightest = {(b.quantity, b.problem): b for b in sorted(every, key=lambda b: b.low - b.high)}
         return sorted(tightest.values(), key=lambda bound: (bound.problem != POOL, bound.quantity))
@@ -90,7 +94,9 @@ class Books:
     def plots(self) -> Plots:
         decades = np.log(10)
         decisions = np.zeros((3, 1)) + sum(
-            ledger.tallies[POOL].get("decisions", 0) for ledger in (self.single, self.batch)
+            ledger.tallies[POOL].get("decisions", 0)
+            for ledger in (self.single, self.batch)
+            if not self._misread()
         )
         return Plots(
             evidence={
@@ -100,7 +106,3 @@ class Books:
             threshold=round(self.single.threshold / decades, 2),
             acceptance=[(alpha / n, moved / n, int(n)) for alpha, moved, n in decisions.T if n],
         )
-
-
-def _refutes_the_trace(finding: Finding) -> bool:
-    return (finding.obligation, finding.method, finding.status) == ("leapfrog", "trace", "fail")
