@@ -1,6 +1,5 @@
 """Causes in what is recorded: the trace holds a sound chain, but the draws are not that chain."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -25,18 +24,13 @@ def causes(rounds: list[Observation]) -> Iterator[Cause]:
         for s in rounds
         if not (s.readable or s.trees or s.problem.wall) and s.problem.num_steps > 1
     ]
-    stories = Counter(
-        _story(seen, chain) for seen in odd[:40] for chain in range(min(seen.shape[0], 4))
-    )
-    # A short chain can fit two stories by luck, so one must fit every chain that needs any.
+    stories = [_story(seen, chain) for seen in odd[:40] for chain in range(min(seen.shape[0], 4))]
+    # A short chain can fit two stories by luck, and one that blows up fits none.
     telling = [fits for fits in stories if "sound" not in fits]
     for name, text in _TEXTS.items():
-        if (
-            telling
-            and all(name in fits for fits in telling)
-            and any(len(fits) == 1 for fits in telling)
-        ):
+        if {name} in telling and sum(name in fits for fits in telling) > len(telling) / 2:
             yield Cause(id=name, text=text)
+            return
 
 
 def _story(seen: Observation, chain: int) -> frozenset[str]:
