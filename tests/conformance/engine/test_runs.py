@@ -114,6 +114,12 @@ def test_a_rare_jump_is_caught():
     assert "neither the state nor a point" in report["acceptance"].summary
 
 
+@pytest.mark.parametrize("seed", [0, 3, 4])
+def test_a_trial_path_is_not_taken_for_a_jump(seed):
+    report = check(ENTRIES["ChecksReversibility"].adapter, seed=seed, budget=4000)
+    assert report.verdict == "conforms"
+
+
 def test_a_chain_that_only_trembles_is_no_pass():
     def sample(problem, start, num_draws, rng):
         return start + 1e-12 * rng.standard_normal((num_draws, len(start)))

@@ -122,7 +122,8 @@ def hopeless_proposals(seen: Observation) -> Events:
 @chainwise("selection", needs="trace")
 def stray_draws(seen: Observation) -> Events:
     """Where the draws come from the traced paths, one that is far from its path is a jump."""
-    if (paths := seen.walked) is None:
+    # Among probes, a trial path could have been taken for the real one.
+    if (paths := seen.walked) is None or paths.length.sum() < len(seen.visited[0]):
         return
     verified = seen.moved & (paths.length > 1)
     landed = (verified & (paths.landing != 0)).sum()
