@@ -122,8 +122,7 @@ def hopeless_proposals(seen: Observation) -> Events:
 @chainwise("selection", needs="trace")
 def stray_draws(seen: Observation) -> Events:
     """Where the draws come from the traced paths, one that is far from its path is a jump."""
-    # Among probes, a trial path could have been taken for the real one.
-    if (paths := seen.walked) is None or paths.length.sum() < len(seen.visited[0]):
+    if (paths := seen.walked) is None:
         return
     verified = seen.moved & (paths.length > 1)
     landed = (verified & (paths.landing != 0)).sum()
@@ -131,6 +130,9 @@ def stray_draws(seen: Observation) -> Events:
     rounding = 1000 * (seen.starts.error + seen.ends.error)
     far = np.minimum(paths.miss, norm(seen.ends.position - seen.starts.position)) > rounding
     whole = seen.trees | (paths.length >= seen.problem.num_steps)
-    if landed + seen.past.get("landings", 0) >= 8 and (jumps := verified & whole & far).any():
+    jumps = verified & whole & far
+    # Had a trial path been taken for the real one, all the real one's points would be left over.
+    left_over = len(seen.visited[0]) - paths.length.sum()
+    if landed + seen.past.get("landings", 0) >= 8 and jumps.any() and left_over <= jumps.sum():
         summary = "A draw is neither the state nor a point of the path that led from it."
         yield Refutation(summary, seen.witness(int(jumps.argmax())))
