@@ -124,13 +124,12 @@ def test_float32_is_refused_where_there_is_none():
         check(adapter("mici"), dtype="float32")
 
 
-@pytest.mark.parametrize("name", shipped())
+@pytest.mark.parametrize("name", sorted({*shipped()} - {"cmdstan"}))  # that one is a program
 def test_a_missing_library_gets_its_install_command(name, monkeypatch):
-    library = "platformdirs" if name == "cmdstan" else name
     for module in list(sys.modules):
-        if module.startswith("hmc_conformance.adapters.") or module.split(".")[0] == library:
+        if module.startswith("hmc_conformance.adapters.") or module.split(".")[0] == name:
             monkeypatch.delitem(sys.modules, module)
-    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.setitem(sys.modules, name, None)
     with pytest.raises(InputError, match=rf'pip install "\.\[{name}\]"'):
         check(name)
 
