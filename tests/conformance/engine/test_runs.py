@@ -120,6 +120,16 @@ def test_a_trial_path_is_not_taken_for_a_jump(seed):
     assert report.verdict == "conforms"
 
 
+def test_accepting_a_divergence_is_caught():
+    class AcceptsDivergences(Plain):
+        def probability(self, start, end):
+            diverged = -np.inf < self.log_ratio(start, end) < -60
+            return 1.0 if diverged else super().probability(start, end)
+
+    report = check(AcceptsDivergences, fail_fast=True, only="acceptance")
+    assert "no chance of acceptance" in report["acceptance"].summary
+
+
 def test_a_chain_that_only_trembles_is_no_pass():
     def sample(problem, start, num_draws, rng):
         return start + 1e-12 * rng.standard_normal((num_draws, len(start)))
