@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmc_conformance.problem import Problem
-from hmc_conformance.trace.frame import Frame, Points, norm
+from hmc_conformance.trace.frame import UNIT_ROUNDOFF, Frame, Points, norm
 from hmc_conformance.trace.visits import Visits
 from hmc_conformance.trace.walk import WILD_ENERGY, Walk, walk
 from hmc_reference.arithmetic import Floats
@@ -56,6 +56,11 @@ class Observation:
     def shape(self) -> tuple[int, int]:
         """(chains, draws)."""
         return self.states.shape[0], self.states.shape[1] - 1
+
+    @property
+    def coarse(self) -> bool:
+        """Whether the states have less than float64's precision."""
+        return self.roundoff > UNIT_ROUNDOFF["float64"]
 
     @cached_property
     def points(self) -> Points:

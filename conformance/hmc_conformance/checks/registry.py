@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from hmc_conformance.observation import Observation
 from hmc_conformance.report import Finding
 from hmc_conformance.sampler import Sampler
@@ -40,6 +42,11 @@ class Bets(NamedTuple):
 
     payoffs: dict[str, Floats]
     variants: tuple[str, ...] = ("",)
+
+
+def either_sign(values: Floats) -> Floats:
+    """Payoffs against a mean of 0, for values within ±1."""
+    return np.vstack([1 + values, 1 - values]).clip(0)  # a mean can round past 1
 
 
 class Refutation(NamedTuple):

@@ -16,7 +16,7 @@ from hmc_conformance.checks.registry import (
     chainwise,
 )
 from hmc_conformance.observation import Observation
-from hmc_conformance.trace.frame import UNIT_ROUNDOFF, norm
+from hmc_conformance.trace.frame import norm
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import accept_probability
 
@@ -55,11 +55,10 @@ def acceptance(seen: Observation) -> Events:
     judged, end, energy_error, tolerance = decisions(seen)
     alpha = accept_probability(energy_error, FLOAT64)
     # Rounding leaves α anywhere between these two. A float32 uniform can even be 0 or 1.
-    coarse = seen.roundoff > UNIT_ROUNDOFF["float64"]
     low = accept_probability(energy_error + tolerance, FLOAT64) - 16 * seen.roundoff
     high = accept_probability(energy_error - tolerance, FLOAT64) + 16 * seen.roundoff
     certain = judged & ~seen.moved & (energy_error < -tolerance)
-    if not coarse and certain.any():
+    if not seen.coarse and certain.any():
         i = certain.argmax()
         momentum = seen.problem.root @ seen.paths.walk.start_momentum[i]
         yield Refutation(
@@ -108,7 +107,7 @@ def hopeless_proposals(seen: Observation) -> Events:
         hopeless = seen.moved & (seen.paths.landing == seen.problem.num_steps)
         hopeless &= energy_error - tolerance > 50
         # A float32 uniform is 0 once in 2²⁴ draws, and its logarithm then accepts anything.
-        needed = 3 if seen.roundoff > UNIT_ROUNDOFF["float64"] else 1
+        needed = 3 if seen.coarse else 1
         yield Tally("hopeless", hopeless.sum())
         if hopeless.any() and seen.past.get("hopeless", 0) + hopeless.sum() >= needed:
             i = hopeless.argmax()

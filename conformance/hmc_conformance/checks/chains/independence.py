@@ -7,7 +7,7 @@ symmetric about 0. If the chains are independent, the other differences cannot f
 import numpy as np
 
 from hmc_conformance.checks.chains import normal
-from hmc_conformance.checks.registry import Bets, Events, Passed, chainwise
+from hmc_conformance.checks.registry import Bets, Events, Passed, chainwise, either_sign
 from hmc_conformance.observation import Observation
 from hmc_conformance.trace.frame import norm
 from hmc_reference.arithmetic import Floats
@@ -42,4 +42,4 @@ def _foretold(differences: Floats) -> Floats:
     for lag in (1, count // 2):
         guesses.append(np.vstack([np.zeros_like(differences[:lag]), differences[:-lag]]))
     agreement = np.tanh(np.array([(differences * guess).sum(axis=1) for guess in guesses]))
-    return np.vstack([1 + agreement, 1 - agreement])
+    return either_sign(agreement)

@@ -8,7 +8,6 @@ import numpy as np
 
 from hmc_conformance.checks.registry import Events, Passed, Refutation, Tally, chainwise
 from hmc_conformance.observation import Observation
-from hmc_conformance.trace.frame import UNIT_ROUNDOFF
 from hmc_conformance.trace.shapes import beside_oracle, counted_paths, exact_steps, last_triples
 
 _MANY_STEPS = 64
@@ -19,7 +18,7 @@ _MANY_REJECTIONS = 8
 def leapfrog(seen: Observation) -> Events:
     if seen.paths is not None and seen.readable:
         yield Passed(int((seen.paths.length > 1).sum()))
-    if seen.problem.dimension < 3 and seen.roundoff > UNIT_ROUNDOFF["float64"]:
+    if seen.problem.dimension < 3 and seen.coarse:
         return  # two points could fit by chance
     if not seen.trees:
         yield from _another_length(seen)

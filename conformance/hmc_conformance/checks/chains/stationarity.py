@@ -3,17 +3,20 @@
 import numpy as np
 
 from hmc_conformance.checks.chains import normal
-from hmc_conformance.checks.registry import Bets, Errors, Events, Passed, Tally, chainwise
+from hmc_conformance.checks.registry import (
+    Bets,
+    Errors,
+    Events,
+    Passed,
+    Tally,
+    chainwise,
+    either_sign,
+)
 from hmc_conformance.observation import Observation
 from hmc_conformance.trace.frame import total
 from hmc_reference.arithmetic import Floats
 
 _LEARNED_AXES = 12
-
-
-def _either_sign(values: Floats) -> Floats:
-    """Payoffs against a mean of 0, for values within ±1."""
-    return np.vstack([1 + values, 1 - values]).clip(0)  # a mean can round past 1
 
 
 def _chain_means(values: Floats) -> Floats:
@@ -43,7 +46,7 @@ def stationarity(seen: Observation) -> Events:
     levels = np.vstack([(1 + levels) / 2, levels**2])
     yield Bets(
         {label: np.vstack(list(map(_chain_means, parts))) for label, parts in along_chain.items()}
-        | {"The chains drift away from π.": _either_sign(levels[..., 1] - levels[..., 0])}
+        | {"The chains drift away from π.": either_sign(levels[..., 1] - levels[..., 0])}
     )
     yield normal.moments("draws", z)
     flat = z.reshape(len(z), -1)
@@ -77,7 +80,7 @@ def detailed_balance(seen: Observation) -> Events:
     }
     yield Bets(
         {
-            label: _either_sign(_chain_means(np.vstack(parts).clip(-1, 1)))
+            label: either_sign(_chain_means(np.vstack(parts).clip(-1, 1)))
             for label, parts in flows.items()
         }
     )

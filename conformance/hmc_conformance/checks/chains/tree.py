@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hmc_conformance.checks.registry import Bets, Events, Passed, Refutation, Tally, chainwise
+from hmc_conformance.checks.registry import (
+    Bets,
+    Events,
+    Passed,
+    Refutation,
+    Tally,
+    chainwise,
+    either_sign,
+)
 from hmc_conformance.observation import Observation
 from hmc_conformance.trace.trees import RULES, Trees, doublings, trees
 
@@ -77,7 +85,7 @@ def _direction_payoffs(groups: list[Trees]) -> NDArray[Any]:
             guesses = [group.directions[:, 0], group.directions[:, j - 1], np.sign(left - right)]
             agreements.append(np.nan_to_num(guesses).T * group.directions[:, j, None])
     agreement = np.vstack(agreements).T
-    return np.vstack([1 + agreement, 1 - agreement])
+    return either_sign(agreement)
 
 
 def _divergences(groups: list[Trees]) -> NDArray[Any]:

@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hmc_conformance.problem import Problem
-from hmc_conformance.settings import Dtype
 from hmc_reference.arithmetic import Floats
 
-UNIT_ROUNDOFF: dict[Dtype, float] = {"float32": 2.0**-24, "float64": 2.0**-53}
 SAFETY = 8
 
 
