@@ -16,6 +16,9 @@ from hmc_conformance.bridges.mass import compact
 Array = Any
 Step = Callable[[Any, Array], tuple[Any, Array]]
 
+# Most of a run goes to compiling, and most of the rest to callbacks, which no optimiser helps.
+_QUICK_COMPILE = {"xla_backend_optimization_level": 1}
+
 _problems: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
 _raised: list[BaseException] = []  # JAX keeps only the text of an exception in a callback
 
@@ -59,7 +62,7 @@ def compiled(
     function: Callable[..., Any], dtype: str | None = None, **options: Any
 ) -> Callable[..., Any]:
     """Jit `function(traceable, *arrays)`. The result takes a problem, and returns NumPy arrays."""
-    jitted = jax.jit(function, **options)
+    jitted = jax.jit(function, compiler_options=_QUICK_COMPILE, **options)
 
     def run(problem: Any, *arrays: Any) -> Any:
         _raised.clear()

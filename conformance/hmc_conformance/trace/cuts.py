@@ -1,5 +1,7 @@
 """Cut a driver's trace: find each chain's draws in it, and then the path that led to each."""
 
+from typing import Any
+
 import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm, total
@@ -36,17 +38,17 @@ def path_starts(points: Points, state: Integers, step_size: float, *, jitter: bo
     is left of its own path comes out as a few false ones.
     """
 
-    def follows(before: Integers, here: Integers, after: Integers) -> Flags:
-        position, kick = points.position, points.gradient.take(here, 0) * step_size**2
-        bend = 2 * position.take(here, 0) - position.take(before, 0) - position.take(after, 0)
+    position, kicks = points.position, points.gradient * step_size**2
+
+    def follows(before: Any, here: Any, after: Any) -> Flags:
+        bend, kick = 2 * position[here] - position[before] - position[after], kicks[here]
         if jitter:
             factor = total(bend * kick) / total(kick * kick)
-            kick *= factor.clip(_WIDEST_JITTER**-2, _WIDEST_JITTER**2)[:, None]
+            kick = kick * factor.clip(_WIDEST_JITTER**-2, _WIDEST_JITTER**2)[:, None]
         error = points.error[before] + points.error[here] + points.error[after]
         return np.asarray(norm(bend - kick) < error)
 
-    count, rows = len(state), np.arange(len(state))
-    straight = follows(rows[:-2], rows[1:-1], rows[2:])
+    count, straight = len(state), follows(np.s_[:-2], np.s_[1:-1], np.s_[2:])
     breaks = np.r_[1, 2 + np.flatnonzero(~straight), count]
     # A path is grown from every break at once, at either end, a straight run at a time.
     first = breaks[:-1]

@@ -86,10 +86,9 @@ class DrivenChain:
     def kernel(self) -> Kernel | None:
         """A path's first two points make a triple with the state, on one side of it or on both."""
         rows, state = self._sampled, self.state[self._sampled]
-        triples = np.hstack(
-            [[rows - 1, rows, rows + 1], [state, rows, rows + 1], [rows, state, rows + 1]]
-        )
-        triples = self.rng.permutation(np.unique(triples, axis=1), axis=1)
+        onward, back = np.array([[state, rows, rows + 1], [rows, state, rows + 1]])
+        triples = np.hstack([[rows - 1, rows, rows + 1], onward[:, state < rows - 1], back])
+        triples = self.rng.permutation(triples, axis=1)
         kernel = fit_kernel(bends(self.calls, triples, self.record.precision.roundoff))
         return kernel if kernel and kernel.error < _VAGUEST else None
 

@@ -83,6 +83,16 @@ class AtKnownStep(NamedTuple):
         gap = norm(position.take(row, 0) - expected)
         return np.asarray(fresh & (gap <= error[row] + error[end] + error[before]))
 
+    def run_ends(self) -> Integers:
+        """For each row, how far on every row follows from the two before it."""
+        position, gradient, _, error = self.rows
+        gap = norm(
+            position[2:] - predict(position[:-2], position[1:-1], gradient[1:-1], self.step_size)
+        )
+        straight = gap <= error[2:] + error[1:-1] + error[:-2]
+        ends = np.where(np.r_[False, straight, False], len(error), np.arange(len(error)))
+        return np.minimum.accumulate(ends[::-1])[::-1]
+
 
 class AtAnyStep:
     """A splitting whose every path has a step of its own.
@@ -131,35 +141,56 @@ class AtAnyStep:
 
 
 def link(table: Table, follows: Follows, *, both_ways: bool, probes: bool = False) -> Links:
-    """All chains advance together. With `probes`, a lone point is passed over."""
-    counts, draws, potential = table.counts, table.draws, table.rows.potential
+    """All chains advance together. With `probes`, a lone point is passed over.
+
+    At a known step, a chain takes a whole run of points in a row at once.
+    """
+    draws, potential, every = table.draws, table.rows.potential, np.arange(len(table.rows.error))
+    run_ends = follows.run_ends() if isinstance(follows, AtKnownStep) else every
     draw, place, parent = np.zeros((3, len(potential)), dtype=int)
-    # Longest first, so that the chains that are still running are a slice.
-    order = np.argsort(-counts, kind="stable")
-    offset, first_state = (np.cumsum(counts) - counts)[order], table.first_state[order]
-    running = np.searchsorted(-counts[order], -np.arange(counts.max()))
-    # The last two points in each direction.
-    ends, inner = np.zeros((2, 2, len(counts)), dtype=int)
-    current = table.first_draw[order] - 1
-    for i, n in enumerate(running):
-        row, fresh = offset[:n] + i, np.ones(n, dtype=bool)
-        for side, sign in enumerate([1, -1] if both_ways else [1]) if i else ():
-            end, before = ends[side, :n], inner[side, :n]
-            fits = np.flatnonzero(follows(row, end, before, place, fresh))
+    stops = np.cumsum(table.counts)
+    reached = every >= stops[-1]
+    # For each chain: its next row, its last, its start, its draw, and its last two points each way.
+    lanes = np.zeros((8, len(stops)), dtype=int)
+    lanes[:4] = stops - table.counts, stops - 1, table.first_state, table.first_draw - 1
+    lanes = lanes[:, table.counts > 0]
+    sides: tuple[int, ...] = ()  # a first row opens a path
+    while lanes.size:
+        (row, final, first_state, current), ends, inner = lanes[:4], lanes[4:6], lanes[6:]
+        fresh = np.ones(len(row), dtype=bool)
+        for side, sign in enumerate(sides):
+            end, before = ends[side], inner[side]
+            (fits,) = follows(row, end, before, place, fresh).nonzero()
             new, old = row[fits], end[fits]
-            parent[new], place[new], fresh[fits] = old, place[old] + sign, False
-            before[fits], end[fits] = old, new
-        opens = np.flatnonzero(fresh)
-        if probes and i:
+            last = np.where(old == new - 1, np.minimum(run_ends[new], final[fits]), new)
+            parent[last] = np.where(last > new, last - 1, old)
+            place[last], fresh[fits] = place[old] + sign * (last - new + 1), False
+            before[fits], end[fits], row[fits] = parent[last], last, last
+        (opens,) = fresh.nonzero()
+        if probes and sides:
             current[opens] -= _drop_probes(ends[0, opens], place, parent, potential)
         current[opens] += 1
         new, state = row[opens], first_state[opens] + np.minimum(current[opens], draws)
         parent[new], place[new] = state, 1
         ends[:, opens], inner[:, opens] = (new, state), (state, new)
-        draw[row] = current[:n]
-    if probes:
-        _drop_probes(ends[0], place, parent, potential)
-    return Links(draw, place, parent)
+        draw[row], reached[row] = current, True
+        row += 1
+        if (done := row > final).any():
+            if probes:
+                _drop_probes(ends[0, done], place, parent, potential)
+            lanes = lanes[:, ~done]
+        sides = (1, -1) if both_ways else (1,)
+    return _with_runs_filled(Links(draw, place, parent), reached)
+
+
+def _with_runs_filled(links: Links, reached: Flags) -> Links:
+    """A row that was skipped takes after the next that was `reached`, which ends its run."""
+    draw, place, parent = links
+    skipped, ends = np.flatnonzero(~reached), np.flatnonzero(reached)
+    last = ends[np.cumsum(reached)[skipped]]
+    draw[skipped], parent[skipped] = draw[last], skipped - 1
+    place[skipped] = place[last] - np.sign(place[last]) * (last - skipped)
+    return links
 
 
 def _drop_probes(last: Integers, place: Integers, parent: Integers, potential: Floats) -> Flags:

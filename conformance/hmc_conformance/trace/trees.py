@@ -4,6 +4,7 @@ In order of time, a tree of depth D is 2^D slots, and every subtree is an aligne
 """
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,7 @@ from numpy.typing import NDArray
 from hmc_conformance.numerics import norm
 from hmc_conformance.trace.chains import Chains
 from hmc_conformance.trace.transitions import ENERGY_ROUNDING, Transitions
-from hmc_reference.arithmetic import FLOAT64, Floats
-from hmc_reference.mass import multiplier
+from hmc_reference.arithmetic import Floats
 
 MEASURES = (
     "the momentum sum",
@@ -24,6 +24,7 @@ MEASURES = (
 RULES = (*MEASURES, *(f"{measure}, with cross checks" for measure in MEASURES))
 DIVERGENT = 9  # the smallest energy error that a sampler may call a divergence
 _WEIGHTLESS = 30  # an energy error beyond which a point's rounding has no bearing on the odds
+_SMALL = 50  # dimensions, beyond which a cheaper bound stands in for the norm of M⁻¹
 
 
 class Trees(NamedTuple):
@@ -115,49 +116,70 @@ def _ask_rules(
     error: Floats,
     doubling: NDArray[Any],
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    count, size = doubling.shape
+    """`Trees.went_on`, `turned` and `spoilt`. Within rounding of 0, a test may go either way."""
+    left, right, block = _stretches(doubling.shape[1])
+    ends = [momentum.take(end, axis=1) for end in (left, right)]
+    total, span = _momentum_sums(momentum), position.take(right, 1) - position.take(left, 1)
     metric = chains.problem.inverse_root
-    to_plain = multiplier(metric.T, FLOAT64)
-    stretch = np.array(
-        [1, 1, 1, np.linalg.norm(metric, 2) ** 2 if len(metric) < 50 else (metric**2).sum()]
-    )
-
-    def turns(total: Floats, left: slice, right: slice, points: int) -> NDArray[Any]:
-        """(may, must), by block and measure. Within rounding error of 0 it may go either way."""
-        ends = np.stack([momentum[:, left], momentum[:, right]])
-        span = (position[:, right] - position[:, left]) / step_size[..., None]
-        vectors = [
-            total,
-            total - ends.mean(axis=0),
-            span,
-            chains.whitening.gradient(to_plain(span)),
+    stretched = chains.whitening.gradient(chains.whitening.unwhitened(span))
+    squares, product = _dot(momentum, momentum), _dot(*ends)
+    sums = np.array([_dot(total, end) for end in ends])
+    margin = np.array(
+        [
+            sums,
+            sums - (np.array([squares[:, left], squares[:, right]]) + product) / 2,
+            [_dot(span, end) / step_size for end in ends],
+            [_dot(stretched, end) / step_size for end in ends],
         ]
-        margin = np.stack([np.einsum("...i,...i", v, ends).min(axis=0) for v in vectors], axis=-1)
-        slack = 2 * (error[:, left] + error[:, right]) / step_size
-        slack = (slack * (points * norm(ends).sum(axis=0) + norm(total)))[..., None] * stretch
-        return np.stack([margin <= slack, margin < -slack])
+    ).min(axis=1)
+    speed, doubt = np.sqrt(squares), 2 * (error[:, left] + error[:, right]) / step_size
+    slack = doubt * ((right - left + 1) * (speed[:, left] + speed[:, right]) + norm(total))
+    stretch = np.linalg.norm(metric, 2) ** 2 if len(metric) < _SMALL else (metric**2).sum()
+    slack = slack * np.array([1, 1, 1, stretch])[:, None, None]
+    # (may or must, measures, trees, stretches). A block counts only if it was finished.
+    finished = ~np.isnan(doubt[:, block])
+    turns = np.array([margin <= slack, margin < -slack]) & finished
+    is_plain, is_root = block == np.arange(len(block)), block == block.max()
+    is_new = doubling[:, left[block]] == doubling.max()
 
-    old, new = np.zeros((2, 2, count, len(RULES)), dtype=bool)
-    sums, block = momentum, 1
-    while block < size:
-        half, block, (lower, upper) = block, 2 * block, (sums[:, 0::2], sums[:, 1::2])
-        sums = lower + upper
-        first, last_of_lower, first_of_upper, last = (
-            slice(offset, None, block) for offset in (0, half - 1, half, block - 1)
-        )
-        plain = crossed = turns(sums, first, last, block)
-        if half > 1:  # each half, extended by the nearest point of the other
-            crossed = crossed | turns(
-                lower + momentum[:, first_of_upper], first, first_of_upper, half + 1
-            )
-            crossed = crossed | turns(
-                upper + momentum[:, last_of_lower], last_of_lower, last, half + 1
-            )
-        turned = (
-            np.concatenate([plain, crossed], axis=-1)
-            & ~np.isnan(error[:, first] + error[:, last])[..., None]
-        )
-        if block < size:
-            is_new = (doubling[:, first] == doubling.max())[..., None]
-            old, new = old | (turned & ~is_new).any(axis=2), new | (turned & is_new).any(axis=2)
-    return old[1], new[0] | turned[0, :, 0], new
+    def among(stretches: NDArray[Any]) -> NDArray[Any]:
+        """(may or must, trees, rules)."""
+        found = [(turns & (stretches & tested)).any(axis=-1) for tested in (is_plain, True)]
+        return np.concatenate(found, axis=1).swapaxes(1, 2)
+
+    old, new, root = among(~is_new & ~is_root), among(is_new & ~is_root), among(is_root)
+    return old[1], new[0] | root[0], new
+
+
+def _dot(vectors: Floats, others: Floats) -> Floats:
+    return np.asarray(np.einsum("tsi,tsi->ts", vectors, others))
+
+
+@cache
+def _stretches(size: int) -> NDArray[Any]:
+    """The first and last slot of each stretch that a rule tests, and the stretch that is its block.
+
+    Level by level come the blocks, and then the cross checks: each half of a block, extended by
+    the nearest point of the other.
+    """
+    levels, count = [], 0
+    for half in 2 ** np.arange(size.bit_length() - 1):
+        first = np.arange(0, size, 2 * half)
+        middle, last, block = first + half, first + 2 * half - 1, count + np.arange(len(first))
+        crosses = [[first, middle, block], [middle - 1, last, block]] if half > 1 else []
+        levels += [[first, last, block], *crosses]
+        count += len(first) * (1 + len(crosses))
+    return np.hstack(levels)
+
+
+def _momentum_sums(momentum: Floats) -> Floats:
+    """Over each of `_stretches`. They are summed in pairs, so a point that blew up spoils few."""
+    levels, sums, half = [], momentum, 1
+    while sums.shape[1] > 1:
+        lower, upper = sums[:, 0::2], sums[:, 1::2]
+        levels.append(sums := lower + upper)
+        if half > 1:
+            levels.append(lower + momentum[:, half :: 2 * half])
+            levels.append(upper + momentum[:, half - 1 :: 2 * half])
+        half *= 2
+    return np.concatenate(levels, axis=1)

@@ -31,7 +31,7 @@ class Whitening:
         root = np.abs(problem.root)
         self.position = multiplier(problem.root.T, FLOAT64)
         self.gradient = multiplier(problem.inverse_root, FLOAT64)
-        self._unwhitened = multiplier(problem.inverse_root.T, FLOAT64)
+        self.unwhitened = multiplier(problem.inverse_root.T, FLOAT64)
         self._magnitude = multiplier(root.T, FLOAT64)
         # What a sampler can lose in multiplying by M⁻¹, or in whitening. Scale plays no part.
         self.conditioning = (root.T @ (np.abs(problem.inverse_mass) @ root.sum(axis=1))).max()
@@ -49,7 +49,7 @@ class Whitening:
 
     def at(self, position: Floats, roundoff: float) -> Points:
         """The points with those whitened positions."""
-        return self.points(self._unwhitened(position), roundoff)
+        return self.points(self.unwhitened(position), roundoff)
 
 
 whitening_of = lru_cache(64)(Whitening)

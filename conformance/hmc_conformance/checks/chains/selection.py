@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hmc_conformance.checks.chains.tree import Stops, misfits, standing, stops
 from hmc_conformance.checks.registry import Bets, Events, Passed, Past, chainwise
+from hmc_conformance.numerics import total
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.transitions import Transitions
 from hmc_conformance.trace.trees import Trees
@@ -86,17 +87,19 @@ def _payoffs(group: Candidates, landing: NDArray[Any]) -> dict[str, Floats]:
     odds = np.concatenate(
         [_multinomial(weights, doubling, depth), _slice(weights, doubling, depth)]
     )
-    drawn = step == landing[transition, None]
-    claimed = (odds * drawn).sum(axis=-1) + 4 * tolerance
+    trees, drawn = np.arange(len(step)), (step == landing[transition, None]).argmax(axis=1)
+    claimed = odds[:, trees, drawn] + 4 * tolerance
 
     def ratios(rivals: Floats) -> Floats:
         """From (columns, schemes or 1, trees, slots), in proportion to each rival's odds."""
-        chance = (rivals * drawn).sum(axis=-1) / rivals.sum(axis=-1)
-        return np.asarray(np.moveaxis(chance / claimed, 0, -1))
+        return np.asarray(np.moveaxis(rivals[..., trees, drawn] / total(rivals) / claimed, 0, -1))
 
     def tilted(*features: Any) -> Floats:
-        lift = np.exp(np.array(features, dtype=float))[:, None]
-        return ratios(odds * np.concatenate([lift, 1 / lift]))
+        """The rivals whose odds are the scheme's times exp(±feature)."""
+        lift = np.exp(np.stack(features, axis=-1, dtype=float))
+        lift = np.concatenate([lift, 1 / lift], axis=-1)
+        sums = (odds.swapaxes(0, 1) @ lift).swapaxes(0, 1)
+        return np.asarray((odds[:, trees, drawn] / claimed)[..., None] * lift[trees, drawn] / sums)
 
     reach = np.abs(step) / np.abs(step * valid).max(axis=1, keepdims=True, initial=1)
     age = (doubling * valid).max(axis=1, keepdims=True, initial=0) - doubling
@@ -134,30 +137,29 @@ def _payoffs(group: Candidates, landing: NDArray[Any]) -> dict[str, Floats]:
     }
 
 
-def _by_doubling(totals: Floats) -> Floats:
-    """(2, ..., doublings): the chance of a draw from each, uniformly and favouring the new half."""
-    before = np.cumsum(totals, axis=-1) - totals
-    switch = np.where(before > 0, np.minimum(totals / before, 1), 1)
-    stay = np.cumprod(1 - switch[..., :0:-1], axis=-1)[..., ::-1]
-    progressive = switch * np.concatenate([stay, np.ones_like(switch[..., :1])], axis=-1)
-    return np.array([totals / totals.sum(axis=-1, keepdims=True), progressive])
+def _per_point(totals: Floats) -> Floats:
+    """From each doubling's total weight, along the first axis, the chance of a draw for each unit
+    of it: (2, doublings, ...), drawn uniformly and favouring the new half.
+    """
+    chances, before = np.zeros((2, *totals.shape)), np.zeros(totals.shape[1:])
+    for k, weight in enumerate(totals):
+        switch = np.where(before > 0, np.minimum(weight / before, 1), 1)
+        chances[1, :k] *= 1 - switch
+        chances[1, k] = np.where(weight > 0, switch / weight, 0)
+        before = before + weight
+    chances[0] = np.where(before > 0, 1 / before, 0)
+    return chances
 
 
 def _multinomial(weights: Floats, doubling: NDArray[Any], depth: int) -> Floats:
-    totals = np.einsum("ts,tsk->tk", weights, np.eye(depth + 1)[doubling])
-    per_weight = np.nan_to_num(_by_doubling(totals) / totals)
-    return np.asarray(weights * np.take_along_axis(per_weight, doubling[None], axis=-1))
+    totals = total(weights * (doubling == np.arange(depth + 1)[:, None, None]))
+    return np.asarray(weights * _per_point(totals)[:, doubling, np.arange(len(weights))[:, None]])
 
 
 def _slice(weights: Floats, doubling: NDArray[Any], depth: int) -> Floats:
     """The slice's height is uniform on (0, 1), and each gap between two weights is one case."""
-    order = np.argsort(-weights, axis=1)
-    heights, doubling = (
-        np.take_along_axis(x, order, 1) for x in (np.minimum(weights, 1), doubling)
-    )
-    counts = np.cumsum(np.eye(depth + 1)[doubling], axis=1)
-    gaps = -np.diff(heights, axis=1, append=0)
-    per_point = np.nan_to_num(_by_doubling(counts) / counts) * gaps[..., None]
-    below = np.cumsum(per_point[:, :, ::-1], axis=2)[:, :, ::-1]
-    ranked = np.take_along_axis(below, doubling[None, ..., None], axis=-1)[..., 0]
-    return np.take_along_axis(ranked, np.argsort(order, axis=1)[None], axis=-1)
+    trees, order = np.arange(len(weights))[:, None], np.argsort(-weights, axis=1)
+    gaps = -np.diff(np.minimum(weights, 1)[trees, order], axis=1, append=0)
+    counts = np.cumsum(doubling[trees, order] == np.arange(depth + 1)[:, None, None], axis=-1)
+    below = np.cumsum((_per_point(counts) * gaps)[..., ::-1], axis=-1)[..., ::-1]
+    return np.asarray(below[:, doubling, trees, np.argsort(order, axis=1)])
