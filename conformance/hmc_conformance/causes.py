@@ -56,7 +56,8 @@ CAUSES = {
     "coupled-chains": "The chains of one call share random numbers. Give each its own, those for "
     "any jitter too.",
     # The driver
-    "mass-keeps-adapting": "The mass is still updated after warm-up. See when its windows end.",
+    "mass-keeps-adapting": "The mass is still updated after warm-up. See when its windows end, "
+    "and whether draws of the warm-up are returned.",
     "warm-up-lost": "The draws do not use a step size that suits their mass. See whether the tuned "
     "step is reset or dropped when warm-up ends, or was tuned for an earlier mass.",
     "mass-not-installed": "The mass is still a multiple of the identity after warm-up. If it is "

@@ -15,7 +15,8 @@ import types
 import numpy as np
 
 FUNCTIONS = ("sample_batch", "integrate", "accept_probability", "sample_adapted")
-STATISTICS = ("lp", "energy", "n_steps", "tree_depth", "diverging", "acceptance_rate", "step_size")
+STATISTICS = ("lp", "energy", "n_steps", "tree_depth", "diverging", "acceptance_rate")
+STATISTICS += ("step_size", "step_size_bar")
 DECLARATIONS = {"claim": str, "mass": str, "dtype": str, "budget": int, "min_dimension": int}
 REQUEST_LIMIT = 2**22  # numbers
 
@@ -64,15 +65,20 @@ def load(name):
     if hasattr(adapter, "adapter_for"):
         claim, dtype = (os.getenv(f"HMC_CONFORMANCE_{key}") or None for key in ("CLAIM", "DTYPE"))
         return adapter.adapter_for(claim=claim, dtype=dtype)
-    is_function = callable(adapter) and not hasattr(adapter, "sample")
-    return types.SimpleNamespace(sample=adapter) if is_function else adapter
+    if not callable(adapter) or hasattr(adapter, "sample") or hasattr(adapter, "sample_adapted"):
+        return adapter
+    is_driver = getattr(adapter, "__name__", None) == "sample_adapted"
+    return types.SimpleNamespace(**{"sample_adapted" if is_driver else "sample": adapter})
 
 
 def declarations(adapter):
     yield "protocol 1\nmessages diagonal_problem bounds about"
+    adapted = getattr(adapter, "adapted", None)
     for name, kind in DECLARATIONS.items():
         if isinstance(value := getattr(adapter, name, None), kind):
             yield f"{name} {value}"
+        if isinstance(adapted, dict) and name in adapted and name != "min_dimension":
+            yield f"adapted {name} {adapted[name] or ''}"
     for name, version in getattr(adapter, "versions", {}).items():
         yield " ".join(["version", "-".join(name.split()), *str(version).split()])
     yield " ".join(["functions", *(name for name in FUNCTIONS if getattr(adapter, name, None))])
@@ -105,9 +111,12 @@ def answer(adapter, problem, call, numbers):
         draws = function(problem, receive().reshape(*chains, d), num_draws, rng)
         return ["return", shaped(call, draws, *chains, num_draws, d)]
     result = function(problem, count, num_draws, rng)
-    draws, statistics = result if isinstance(result, tuple) else (result, {})
-    names = [name for name in STATISTICS if name in statistics]
-    arrays = [shaped(name, statistics[name], len(draws), num_draws) for name in names]
+    paired = isinstance(result, (tuple, list)) and len(result) == 2  # or else it is two chains
+    paired = paired and (result[1] is None or hasattr(result[1], "keys"))
+    draws, statistics = result if paired else (result, None)
+    draws = [draws] if np.ndim(draws) == 2 else draws  # one chain needs no axis
+    names = [name for name in STATISTICS if (statistics or {}).get(name) is not None]
+    arrays = [shaped(it, np.atleast_2d(statistics[it]), len(draws), num_draws) for it in names]
     words = " ".join(["return", str(len(draws)), *names])
     return [words, shaped(call, draws, len(draws), num_draws, d), *arrays]
 

@@ -25,6 +25,8 @@ MOST_CHAINS = 1000  # of one call to `sample_adapted`
 
 _MOST_DECLARATIONS = 100
 _CHOICES = {"claim": tuple(CLAIMS), "mass": get_args(MassKind), "dtype": get_args(Dtype)}
+_SETTINGS = (*_CHOICES, "budget")  # which may differ for `sample_adapted`
+_LARGEST_COUNT = 10**10
 _LISTS = {
     "functions": ("integrate", "accept_probability", "sample_batch", "sample_adapted"),
     "without": ("sample",),
@@ -73,6 +75,7 @@ class Client:
         self._counter = itertools.count(1)
         self._listed: dict[str, set[str]] = {key: set() for key in _LISTS}
         self.versions: dict[str, str] = {}
+        self.adapted: dict[str, str | int | None] = {}
         try:
             self._shake_hands()
         except KeyboardInterrupt:  # nobody else has this client yet, to close it
@@ -102,20 +105,28 @@ class Client:
 
     def _declare(self, words: list[str]) -> None:
         match words:
-            case [("claim" | "mass" | "dtype") as key, value]:
-                if value not in _CHOICES[key]:
-                    raise self._wire.unexpected(words, f"one of {', '.join(_CHOICES[key])}")
-                setattr(self, key, value)
+            case ["adapted", key] if key in _SETTINGS:
+                self.adapted[key] = None
+            case ["adapted", key, _] if key in _SETTINGS:
+                self.adapted[key] = self._setting(words)
+            case [key, _] if key in (*_SETTINGS, "min_dimension"):
+                setattr(self, key, self._setting(words))
             case [key, *names] if key in _LISTS:
                 if not set(names) <= set(_LISTS[key]):
                     raise self._wire.unexpected(words, f"some of {', '.join(_LISTS[key])}")
                 self._listed[key].update(names)
-            case [("budget" | "min_dimension") as key, count] if _is_count(count, 10**10):
-                setattr(self, key, int(count))
             case ["version", name, *text]:
                 self.versions[name] = " ".join(text)
             case _:
                 raise self._wire.unexpected(words, "a declaration or 'ready'")
+
+    def _setting(self, words: list[str]) -> str | int:
+        key, value = words[-2:]
+        if key in _CHOICES and value not in _CHOICES[key]:
+            raise self._wire.unexpected(words, f"one of {', '.join(_CHOICES[key])}")
+        if key not in _CHOICES and not _is_count(value, _LARGEST_COUNT):
+            raise self._wire.unexpected(words, "a declaration or 'ready'")
+        return value if key in _CHOICES else int(value)
 
     def _sample(
         self, problem: AdapterProblem, start: Floats, num_draws: int, rng: np.random.Generator

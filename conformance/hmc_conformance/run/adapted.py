@@ -10,6 +10,7 @@ from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
 from hmc_conformance.problems.plan import Plan
 from hmc_conformance.report import Exercised, Warmed
 from hmc_conformance.run.tasks import Outcome, Round
+from hmc_conformance.trace.driven import OPENING_MOVES
 
 _FEWEST_DRAWS = 100
 _FIRST_CALLS = 2  # which show whether the driver uses its generator
@@ -69,12 +70,15 @@ class DriverSchedule:
         return []
 
     def lost_traces(self) -> dict[str, str]:
-        """A correct sampler's paths may blow up where it is stuck, so those do not count."""
-        return {
-            plan.name: reasons[0]
-            for plan, reasons in self._unread().items()
-            if not plan.extreme and len(reasons) > (1 - _MOSTLY_READ) * len(self._warmed[plan])
-        }
+        """On an extreme problem a correct sampler's paths may blow up where it is stuck. So there
+        a trace is lost only if no chain can be read after a full warm-up.
+        """
+        lost = {}
+        for plan, reasons in self._unread().items():
+            read = 1 - len(reasons) / len(self._warmed[plan])
+            if (plan.warmup == FULL_WARMUP and not read) if plan.extreme else read < _MOSTLY_READ:
+                lost[plan.name] = reasons[0]
+        return lost
 
     def notes(self) -> list[str]:
         notes = [
@@ -92,9 +96,15 @@ class DriverSchedule:
         if not self.lost_traces():
             notes += [
                 f"On {plan.name}, {len(reasons)} of {len(self._warmed[plan])} chains could not be "
-                f"audited, which is no fault: {reasons[0]}."
+                f"audited, so a fault in them would not be seen: {reasons[0]}."
                 for plan, reasons in self._unread().items()
             ]
+        for plan, chains in self._warmed.items():
+            still = sum(it.moves < OPENING_MOVES for it in chains)
+            if still and plan.warmup == FULL_WARMUP:
+                notes.append(
+                    f"On {plan.name}, {still} of {len(chains)} chains all but stood still."
+                )
         return notes
 
     def _unread(self) -> dict[Plan, list[str]]:

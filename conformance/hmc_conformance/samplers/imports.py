@@ -59,7 +59,7 @@ class Imports:
         self._lock, self._undoing = lock, ExitStack()
         self.close = self._undoing.close
         self.private: set[str] = set()
-        self._folders: list[str] = []
+        self._folders: set[str] = set()
         self._set_aside: dict[str, ModuleType] = {}
 
     def look_first_in(self, folder: str) -> None:
@@ -68,7 +68,9 @@ class Imports:
             self._undoing.callback(self._undo)
             self._path = list(sys.path)
             sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
-        self._folders.append(folder)
+        if folder in self._folders and folder in sys.path:  # or the path would grow with each load
+            sys.path.remove(folder)
+        self._folders.add(folder)
         sys.path.insert(0, folder)
         importlib.invalidate_caches()
         self.set_aside(_edited() | shadowed())

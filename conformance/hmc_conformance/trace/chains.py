@@ -15,7 +15,7 @@ from hmc_conformance.problems.problem import Problem
 from hmc_conformance.trace.whitening import Points, Whitening, whitening_of
 from hmc_reference.arithmetic import Floats
 
-_COARSEST = 0.02  # rounding error, in steps
+COARSEST = 0.02  # rounding error, in steps
 
 
 @dataclass(eq=False)
@@ -58,7 +58,7 @@ class Chains:
 
     @cached_property
     def moved(self) -> Flags:
-        least = np.minimum(self.starts.error, _COARSEST * self.problem.step_size)
+        least = np.minimum(self.starts.error, COARSEST * self.problem.step_size)
         return np.asarray(norm(self.ends.position - self.starts.position) > least)
 
     @property
@@ -85,7 +85,7 @@ class Chains:
         """Whether there is a trace, and rounding is small beside a step. If not, anything fits."""
         if self.calls is None:
             return False
-        return not (self.points.error[:, 0] > _COARSEST * self.problem.step_size).any()
+        return not (self.points.error[:, 0] > COARSEST * self.problem.step_size).any()
 
     @cached_property
     def visited(self) -> tuple[Integers, Points]:

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm, total
+from hmc_conformance.trace.chains import COARSEST
+from hmc_conformance.trace.links import OVERFLOWING
 from hmc_conformance.trace.observation import STATE_ROUNDING
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
 NOWHERE = -1
 _NEIGHBOURS = 4  # on each side, in the order of one coordinate
-_WIDEST_JITTER = 100  # times the median step, either way
+_WIDEST_JITTER = 100  # times the median step
 
 
 def locate(q: Floats, draws: Floats, roundoff: float) -> Integers:
@@ -42,11 +44,17 @@ def path_starts(points: Points, state: Integers, step_size: float, *, jitter: bo
 
     def follows(before: Any, here: Any, after: Any) -> Flags:
         bend, kick = 2 * position[here] - position[before] - position[after], kicks[here]
-        if jitter:
-            factor = total(bend * kick) / total(kick * kick)
-            kick = kick * factor.clip(_WIDEST_JITTER**-2, _WIDEST_JITTER**2)[:, None]
         error = points.error[before] + points.error[here] + points.error[after]
-        return np.asarray(norm(bend - kick) < error)
+        if not jitter:
+            return np.asarray(norm(bend - kick) < error)
+        square = total(kick * kick)
+        # Beside a huge kick, rounding is so coarse that at a step of 0 any point would fit.
+        least = np.where(error < COARSEST * step_size, 0, _WIDEST_JITTER**-2)
+        factor = (total(bend * kick) / square).clip(least, _WIDEST_JITTER**2)
+        fits = norm(bend - kick * factor[:, None]) < error
+        if (blown := square > OVERFLOWING**2).any():  # no step can be fitted, as in `AtAnyStep`
+            fits[blown] = norm(position[after][blown]) > OVERFLOWING**0.5
+        return np.asarray(fits)
 
     count, straight = len(state), follows(np.s_[:-2], np.s_[1:-1], np.s_[2:])
     breaks = np.r_[1, 2 + np.flatnonzero(~straight), count]

@@ -42,7 +42,11 @@ _NOT_TREES = (
     "it declares no claim, and its paths are not the trees of NUTS. "
     'Declare `claim = "hmc"`, or `claim = "hmc-family"`'
 )
-_ONE_PATH_EACH = "its gradient calls after warm-up do not form one leapfrog path for each draw"
+_ONE_PATH_EACH = (
+    "its gradient calls after warm-up do not form one leapfrog path for each draw, from the draw "
+    "before. Do not thin, and take no other gradients between draws. If it does neither, suspect "
+    "the sampler: a rejection must repeat the state as the draw, and must not be tried again"
+)
 
 
 @dataclass(frozen=True)
@@ -127,7 +131,8 @@ class DrivenChain:
         if not (self.kernel and self.tuning):
             return Unreadable(
                 "no one mass explains its gradient calls as leapfrog paths: it may use another "
-                "integrator or paths of one step, or its steps may be far too small or too large"
+                "integrator or paths of one step, or its steps may be far too small or too large. "
+                'If it computes in float32, declare `dtype = "float32"`'
             )
         try:
             problem = self.tuning.applied_to(self.session.problem(self.record.problem, 1))

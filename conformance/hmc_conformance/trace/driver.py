@@ -22,7 +22,12 @@ _MOST_NUMBERS = 2_000_000  # in the audited points of a round, of which the chec
 _LONGEST_PATH = 2**15  # points, that may follow a chain's last draw
 _NO_CALLS = Unreadable(
     "its draws are not among the points that it gave to `problem.gradient`, as a leapfrog's are. "
-    "Take every gradient from there, and run the chains in this process, as with `cores=1`"
+    "Take every gradient from there, run the chains in this process, as with `cores=1`, and return "
+    "the draws in the problem's coordinates, with all their digits"
+)
+_OUT_OF_ORDER = Unreadable(
+    "its draws are not in the order of its gradient calls. Return each chain's in the order in "
+    "which they were made: to put the chains' axis first, transpose, and do not reshape"
 )
 _SIDE_BY_SIDE = Unreadable(
     "the gradient calls of its chains are mixed together, as when chains run in parallel or "
@@ -141,5 +146,5 @@ class DriverRun:
         if not rows or (np.concatenate(rows) == NOWHERE).any():
             return _NO_CALLS
         if any((np.diff(each) <= 0).any() for each in rows):
-            return Unreadable("its draws are not in the order of its gradient calls")
+            return _OUT_OF_ORDER
         return found if (np.diff(np.concatenate(rows)) > 0).all() else _SIDE_BY_SIDE

@@ -17,7 +17,7 @@ from hmc_reference.arithmetic import Floats
 from hmc_reference.leapfrog import predict
 
 WILD_ENERGY = 50  # a path that climbs this far may be cut short: exp(-50) is no chance at all
-_OVERFLOWING = 1e70  # the product of four such numbers is near the end of float64
+OVERFLOWING = 1e70  # the product of four such numbers is near the end of float64
 
 
 class Table(NamedTuple):
@@ -130,9 +130,9 @@ class AtAnyStep:
         known, known_slack = self.square[row - 1], self.slack[row - 1]
         agrees = ~(np.abs(square - known) > slack + known_slack) & ~(square < -slack)
         fits = agrees & (norm(bend - np.where(s, pull, 0)[:, None] * g) <= tolerance)
-        blown = steepness > _OVERFLOWING
+        blown = steepness > OVERFLOWING
         if blown.any():
-            fits, slack[blown] = np.where(blown, norm(new) > _OVERFLOWING**0.5, fits), np.inf
+            fits, slack[blown] = np.where(blown, norm(new) > OVERFLOWING**0.5, fits), np.inf
         fits &= fresh
         better = slack < known_slack
         self.square[row[fits]] = np.where(better, square, known)[fits]

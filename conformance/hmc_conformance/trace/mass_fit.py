@@ -23,6 +23,7 @@ _BLOWN_UP = 1e6  # times the usual size of a position or a gradient
 _PASSES = 4  # between the steps and the mass
 _FITTING, _TRIMMED = 0.9, 0.04  # shares of the triples that agree: left in the end, and cut at once
 _STANDARD_ERRORS = 5
+_LEAST_ERROR = 1e-13  # relative: the fitted steps hide a part of W's rounding from the residuals
 _SAME = 1e-12  # relative
 
 
@@ -170,5 +171,5 @@ def _alternate(
         raise linalg.LinAlgError("some coordinate feels no force")
     scale = np.sqrt(np.abs(kernel.diagonal))
     misfit = norm(residual / scale) / norm(triples.error / scale)
-    error = _STANDARD_ERRORS * solver.error(kernel.matrix, residual) + np.finfo(float).eps
+    error = _STANDARD_ERRORS * solver.error(kernel.matrix, residual) + _LEAST_ERROR
     return kernel._replace(error=error), misfit

@@ -224,3 +224,72 @@ def test_only_the_end_of_a_long_trace_is_kept(monkeypatch):
     report = check(WindowedHMC, budget=6000)
     assert report.verdict == "conforms"
     assert {100 < it.audited < 200 for it in report.warmed if it.draws == 1000} == {True}
+
+
+class LaterChainsStuck(WindowedHMC):
+    chains = 2
+
+    def sample_adapted(self, *arguments):
+        self.finished = 0
+        return super().sample_adapted(*arguments)
+
+    def finish(self):
+        super().finish()
+        self.finished += 1
+        self.step_size *= 1 if self.finished == 1 else 100
+
+
+class LaterChainsMassless(LaterChainsStuck):
+    def estimate(self, window):
+        return np.eye(self.problem.dimension) if self.finished else super().estimate(window)
+
+    def finish(self):
+        WindowedHMC.finish(self)
+        self.finished += 1
+
+
+@pytest.mark.parametrize(
+    ("adapter", "cause"),
+    [(LaterChainsStuck, "warm-up-lost"), (LaterChainsMassless, "mass-not-installed")],
+)
+def test_a_warm_up_that_serves_only_the_first_chain_fails(adapter, cause):
+    report = check(adapter, only="warm-up", fail_fast=True)
+    assert (report.verdict, [it.id for it in report.causes]) == ("differs", [cause])
+
+
+def test_a_chain_that_stands_still_on_an_own_problem_is_noted():
+    report = check(LaterChainsStuck, problems=[Problem(Gaussian([0, 0]))], budget=2000)
+    assert any("1 of 2 chains all but stood still" in note for note in report.notes)
+
+
+class RetriesInTheFunnel(WindowedHMC):
+    def draw(self, point):
+        new = self.transition(point)
+        stayed = "funnel" in self.problem.name and np.array_equal(new.q, point.q)
+        return self.transition(point) if stayed else new
+
+
+def test_a_fault_that_spoils_only_the_funnels_trace_does_not_conform():
+    report = check(RetriesInTheFunnel)
+    assert report.verdict == "inconclusive"
+    assert "funnel" in report.summary
+    assert "must not be tried again" in report.summary
+
+
+class JittersDownToNothing(WindowedHMC):
+    """As Stan does with stepsize_jitter=1."""
+
+    def draw(self, point):
+        usual = self.step_size
+        self.step_size *= self.rng.uniform(0, 2)
+        point, self.step_size = self.transition(point), usual
+        return point
+
+    def report(self, point):
+        return {}
+
+
+def test_the_widest_jitter_is_read_even_where_its_paths_overflow():
+    report = check(JittersDownToNothing)
+    assert report.verdict == "conforms"
+    assert not any(chain.unread for chain in report.warmed if chain.warmup == 1000)

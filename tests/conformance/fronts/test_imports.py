@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from hmc_conformance import Problem, check
+from hmc_conformance.samplers.imports import private_imports
+from hmc_conformance.samplers.loading import load_object
 from hmc_reference import Gaussian
 
 EAGER = "from kernel import sample"
@@ -141,3 +143,11 @@ def test_a_process_that_the_sampler_spawns_can_import_the_adapter():
         "        pool.apply_async(work).get(60)",
     )
     assert ran("a/adapter.py") == "spawned"
+
+
+def test_loading_again_does_not_lengthen_the_path():
+    before = len(sys.path)
+    with private_imports():
+        for _ in range(3):
+            load_object("hmc_conformance.catalogue:Plain")
+        assert len(sys.path) == before + 1

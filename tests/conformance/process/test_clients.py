@@ -13,6 +13,8 @@ from hmc_conformance import catalogue, check
 from hmc_conformance.errors import SamplerError, SamplerRaisedError
 from hmc_conformance.problem_file import build_problem
 from hmc_conformance.process import ProcessAdapter
+from hmc_conformance.samplers.sampler import Sampler
+from hmc_conformance.settings import Settings
 
 CLIENTS = Path(__file__).parents[3] / "conformance/examples/clients"
 PROGRAMS = {"hmc.c": "cc", "hmc.R": "Rscript", "hmc.jl": "julia"}
@@ -133,3 +135,24 @@ class Adapter:
     with pytest.raises(SamplerError) as caught:
         client.sample_adapted(dense, 1, 4, rng)
     assert "returned shape (2, 5, 2), not (2, 4, 2)" in caught.value.detail
+
+
+def test_a_served_driver_has_its_own_declarations_and_needs_no_axis_for_one_chain(tmp_path):
+    (tmp_path / "both.py").write_text("""
+claim, mass, budget = "hmc", "diagonal", 90_000
+adapted = {"claim": "nuts", "budget": None}
+
+def sample(problem, start, num_draws, rng): ...
+
+def sample_adapted(problem, num_warmup, num_draws, rng):
+    return rng.random((num_draws, 2)), {"lp": [1] * num_draws, "energy": None}
+""")
+    for adapted, wanted in [(False, ("hmc", 90_000)), (True, ("nuts", 10_000))]:
+        sampler = Sampler(served(tmp_path / "both.py"), Settings(adapted=adapted))
+        sampler.close()
+        assert (sampler.settings.claim, sampler.settings.budget) == wanted
+        assert sampler.settings.mass == "diagonal"
+    client = served(f"{tmp_path}/both.py:sample_adapted").adapter_for()
+    draws, statistics = client.sample_adapted(handout([1, 2]), 0, 5, np.random.default_rng(0))
+    client.close()
+    assert (draws.shape, list(statistics)) == ((1, 5, 2), ["lp"])

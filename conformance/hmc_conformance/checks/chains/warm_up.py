@@ -5,6 +5,7 @@ from scipy import stats
 
 from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, chainwise
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
+from hmc_conformance.trace.driven import DrivenChain
 from hmc_conformance.trace.driver import DriverRun
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import accept_probability
@@ -14,7 +15,7 @@ CRAWLS = "After warm-up the step is far smaller than it need be."
 UNEVEN = "After warm-up the mass has not evened out the target's scales."
 POWER = "power of the variances in M⁻¹"
 # Shares of the draws that are moves. The lowest acceptance that anyone aims at is about 0.57.
-_STUCK_AFTER_FULL, _STUCK_AFTER_SHORT = 0.15, 0.02
+_STUCK_AFTER_FULL, _STANDSTILL = 0.15, 0.02
 _NEVER_ERRS, _SELDOM_ERRS = 0.9995, 0.99  # acceptance rates; correct warm-ups end below 0.98
 _SHRUNK = 3  # times, from the step of the last transitions of warm-up
 _LAST_ROWS = 600
@@ -27,15 +28,18 @@ _EXACT_DRAWS, _MOST_COORDINATES = 500, 200
 
 @chainwise("warm-up", needs="driver", bets=False)
 def warm_up(run: DriverRun, past: Past) -> Events:
-    """One chain may be unlucky, so a failure needs them all."""
+    """One chain may be unlucky, so a failure needs them all, unless luck cannot explain it."""
     if run.driven.warmup < SHORT_WARMUP or run.plan.extreme:
         return
     full, standard = run.driven.warmup >= FULL_WARMUP, not run.session.sampler.own_problems
     if not full and len(run.draws) == 1:
         return  # a short warm-up ends at a rough step size
-    share = float(run.moved.mean(axis=1).max())
-    if share < (least := _STUCK_AFTER_FULL if full and standard else _STUCK_AFTER_SHORT):
-        yield Refutation(STUCK, {}, share, least, "of the draws are moves")
+    shares, what = run.moved.mean(axis=1), "of the draws are moves"
+    if shares.max() < (least := _STUCK_AFTER_FULL if full and standard else _STANDSTILL):
+        yield Refutation(STUCK, {}, float(shares.max()), least, what)
+    elif full and standard and shares.min() < _STANDSTILL:
+        chain = int(shares.argmin())
+        yield Refutation(STUCK, {"chain": chain + 1}, float(shares[chain]), _STANDSTILL, what)
     elif full:
         yield from _crawls(run) if standard else ()
         if run.session.settings.mass != "identity":
@@ -61,10 +65,14 @@ def _crawls(run: DriverRun) -> Events:
 
 
 def _uneven(run: DriverRun) -> Events:
-    """A coordinate's strides should grow in proportion to its scale: with a power of 1."""
+    """A coordinate's strides should grow in proportion to its scale: with a power of 1.
+
+    A chain with no mass at all was not unlucky, so it is judged whatever the others found.
+    """
     trees = run.session.settings.claimed.trajectory == "tree"
-    strides = [chain.strides for chain in run.chains.values()]
-    findings = []
+    chains = [*run.chains.values()]
+    chains = [it for it in chains if it.kernel and it.kernel.is_scalar] or chains
+    strides, findings = [chain.strides for chain in chains], []
     for scales in _scales(run):
         spread = scales.max() / scales.min()
         if not (_UNEVEN < spread < np.inf and np.min(strides) > 0):
@@ -74,7 +82,7 @@ def _uneven(run: DriverRun) -> Events:
         most = max(spread**_LEFT_OVER, spread / (_GAIN_OF_TREES if trees else _GAIN_OF_PATHS))
         if left <= most:
             return
-        witness = {"ratio of the target's scales": float(spread), **_likeness(run, scales)}
+        witness = {"ratio of the target's scales": float(spread), **_likeness(chains, scales)}
         findings.append(Refutation(UNEVEN, witness, left, most, "ratio of the scales that is left"))
     yield findings[0]
 
@@ -87,9 +95,9 @@ def _scales(run: DriverRun) -> list[Floats]:
     return [np.sqrt(marginal * conditional), marginal, conditional]
 
 
-def _likeness(run: DriverRun, scales: Floats) -> dict[str, float]:
+def _likeness(chains: list[DrivenChain], scales: Floats) -> dict[str, float]:
     """The power of the variances that M⁻¹ follows in most coordinates, if it is known."""
-    kernels = [chain.kernel for chain in run.chains.values() if chain.kernel]
+    kernels = [chain.kernel for chain in chains if chain.kernel]
     if not kernels:
         return {}
     x, y = (np.log(it[:_MOST_COORDINATES]) for it in (scales**2, kernels[0].diagonal))
