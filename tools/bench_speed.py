@@ -1,6 +1,6 @@
 """Time each feature through each interface that users call.
 
-    python tools/bench_speed.py              every part but `long`, in about five minutes
+    python tools/bench_speed.py              all but `libraries` and `long`, in about three minutes
     python tools/bench_speed.py client long  those parts
 
 Each figure that has a target is a ratio within the one run. Use a quiet machine.
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 import timeit
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -20,10 +21,22 @@ from typing import NamedTuple
 import numpy as np
 
 from hmc_conformance.problem_file import build_problem
+from hmc_conformance.samplers.loading import shipped
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "conformance/examples"
 COMMAND = [sys.executable, "-c", "from hmc_conformance.cli import main; main()"]
 PLAIN = "hmc_conformance.catalogue:Plain"
+SMALL = 2000  # transitions, beside which starting up is most of a run
+THREE_STAGES = """
+def integrate(problem, q, p):
+    h, a, b = problem.step_size, 0.296195, 0.118880
+    for _ in range(problem.num_steps):
+        for kick, drift in [(b, a), (0.5 - b, 1 - 2 * a), (0.5 - b, a)]:
+            p = p - kick * h * problem.gradient(q)
+            q = q + drift * h * (problem.inverse_mass @ p)
+        p = p - b * h * problem.gradient(q)
+    return q, p
+"""
 
 
 class Cost(NamedTuple):
@@ -37,21 +50,22 @@ class Cost(NamedTuple):
         return f"{self.seconds:.1f} s, {self.seconds / inside:.2f}× the sampler's {inside:.1f} s"
 
 
-def cost(*words: object) -> Cost:
-    """Of a process that must succeed, from its start. It may leave a report in report.json."""
-    (report := Path("report.json")).write_text("{}")
+def cost(*words: object, may_fail: bool = False) -> Cost:
+    """Of a process, from its start. It may leave a report in report.json."""
+    (report := Path("report.json")).unlink(missing_ok=True)
     started = time.perf_counter()
     process = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
-    if status:
+    if os.waitstatus_to_exitcode(status) not in ((0, 1) if may_fail else (0,)):
         sys.exit(f"failed: {words}")
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return Cost(seconds, megabytes, json.loads(report.read_text("utf-8")))
+    return Cost(seconds, megabytes, json.loads(report.read_bytes()) if report.exists() else {})
 
 
-def checked(*options: object) -> Cost:
-    return cost(*COMMAND, "check", *options, "--json", "report.json")
+@cache
+def checked(*options: object, may_fail: bool = False) -> Cost:
+    return cost(*COMMAND, "check", *options, "--json", "report.json", may_fail=may_fail)
 
 
 def gaussian(dimension: int, num_steps: int = 2) -> dict:
@@ -63,26 +77,37 @@ def gaussian(dimension: int, num_steps: int = 2) -> dict:
     return description
 
 
-def fronts():
+def commands():
     yield "--help", f"{min(cost(*COMMAND, '--help').seconds for _ in range(3)):.2f} s"
-    for words in (["demo"], ["prove"], ["explain", "momentum"]):
-        yield words[0], f"{cost(*COMMAND, *words).seconds:.1f} s"
-    yield "check, default", (command := checked(PLAIN)).overhead
-    save = f"open('report.json', 'w').write(check({PLAIN!r}).model_dump_json())"
-    yield (
-        "check(), default",
-        cost(sys.executable, "-c", f"from hmc_conformance import check; {save}").overhead,
-    )
-    test = f"@parametrize_with_checks({PLAIN!r})\ndef test(check): check()"
-    Path("test_it.py").write_text(f"from hmc_conformance import parametrize_with_checks\n{test}")
-    yield (
-        "pytest, default",
-        cost(sys.executable, "-m", "pytest")._replace(report=command.report).overhead,
-    )
+    Path("three_stages.py").write_text(THREE_STAGES)
+    for words in (["explain", "momentum"], ["demo"], ["prove"], ["prove", "three_stages.py"]):
+        yield " ".join(words), f"{cost(*COMMAND, *words).seconds:.1f} s"
+
+
+def fronts():
+    for budget in (SMALL, None):
+        size, options = ("default", []) if budget is None else (budget, ["--budget", budget])
+        yield f"check, {size}", (command := checked(PLAIN, *options)).overhead
+        arguments = f"{PLAIN!r}, budget={budget}"
+        save = f"open('report.json', 'w').write(check({arguments}).model_dump_json())"
+        spent = cost(sys.executable, "-c", f"from hmc_conformance import check; {save}")
+        yield f"check(), {size}", spent.overhead
+        test = f"@parametrize_with_checks({arguments})\ndef test(check): check()"
+        Path("test_it.py").write_text(
+            f"from hmc_conformance import parametrize_with_checks\n{test}"
+        )
+        spent = cost(sys.executable, "-B", "-m", "pytest")._replace(report=command.report)
+        yield f"pytest, {size}", spent.overhead
+    files = "--html", "report.html", "--junit", "report.xml"
+    yield f"check --html --junit, {SMALL}", checked(PLAIN, "--budget", SMALL, *files).overhead
+    yield "check --html --junit, default", checked(PLAIN, *files).overhead
+
+
+def modes():
     yield "check, with the oracle's checks", checked(PLAIN.replace(":", ":hooked.")).overhead
     yield "check --no-trace", checked(PLAIN, "--no-trace").overhead
     yield "check --claim nuts", checked("hmc_conformance.catalogue:NutsPlain").overhead
-    yield "check --budget 2000", f"{checked(PLAIN, '--budget', 2000).seconds:.1f} s"
+    yield "check --adapted", checked("hmc_conformance.catalogue:WindowedNuts").overhead
 
 
 def targets():
@@ -125,28 +150,43 @@ def jax():
 
 
 def jobs():
-    one, two = (checked(PLAIN, "--budget", 1_000_000, "--jobs", n) for n in (1, 2))
-    assert one.report["checks"] == two.report["checks"]
-    yield "--jobs 2", f"{one.seconds / two.seconds:.2f}× as fast"
+    for budget in (SMALL, 500_000):
+        one, two = (
+            checked(PLAIN, "--budget", budget),
+            checked(PLAIN, "--budget", budget, "--jobs", 2),
+        )
+        assert one.report["checks"] == two.report["checks"]
+        yield f"--jobs 2, {budget:,}", f"{one.seconds / two.seconds:.2f}× as fast"
 
 
 def client():
     subprocess.run(["cc", "-O2", EXAMPLES / "clients/hmc.c", "-o", "hmc", "-lm"], check=True)
-    foreign = checked("--exec", shlex.quote(str(Path("hmc").resolve())))
-    yield "the C client", f"{foreign.seconds / checked(PLAIN).seconds:.2f}× a NumPy run"
+    for size, options in [(SMALL, ["--budget", SMALL]), ("default", [])]:
+        foreign = checked("--exec", shlex.quote(str(Path("hmc").resolve())), *options)
+        ratio = foreign.seconds / checked(PLAIN, *options).seconds
+        yield f"the C client, {size}", f"{foreign.seconds:.1f} s, {ratio:.2f}× a NumPy run"
 
 
-def draws(counts=(100_000, 1_000_000)):
+def draws(counts=(1000, 1_000_000)):
     """CSV files with all the digits, and a blank line after each chain of 1000."""
     problem, rng = build_problem(gaussian(10), "benchmark"), np.random.default_rng(0)
     for count in counts:
         with Path("draws.csv").open("w") as file:
-            for _ in range(count // 100_000):
-                chains = problem.reference.chain(problem.target.draw(100, rng), 1000, rng)
+            for _ in range(max(count // 100_000, 1)):
+                starts = problem.target.draw(min(count // 1000, 100), rng)
+                chains = problem.reference.chain(starts, 1000, rng)
                 for chain in chains.swapaxes(0, 1):
                     np.savetxt(file, chain, "%.17g", ",", footer=" ", comments="")
         spent = cost(*COMMAND, "draws", "draws.csv", "--problem", "problem.json")
         yield f"{count:,} draws, d=10", f"{spent.seconds:.1f} s, {spent.megabytes:.0f} MB"
+
+
+def libraries():
+    """Each shipped adapter's default runs. A library may differ from its claim."""
+    for name in shipped():
+        for options in [[], ["--claim", "nuts"], ["--adapted"]][: 1 if name == "nutpie" else None]:
+            spent = checked(name, *options, may_fail=True)
+            yield " ".join([name, *options]), f"{spent.overhead}, {spent.megabytes:.0f} MB"
 
 
 def long():
@@ -157,11 +197,12 @@ def long():
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (fronts, targets, trajectory, jax, jobs, client, draws, long)}
+    usual = commands, fronts, modes, targets, trajectory, jax, jobs, client, draws
+    parts = {part.__name__: part for part in (*usual, libraries, long)}
     if set(sys.argv[1:]) - set(parts):
         sys.exit(f"{__doc__}\nThe parts are {', '.join(parts)}.")
     with TemporaryDirectory() as folder:
         os.chdir(folder)
-        for part in sys.argv[1:] or list(parts)[:-1]:
+        for part in sys.argv[1:] or list(parts)[: len(usual)]:
             for title, figure in parts[part]():
                 print(f"{title:42}{figure}", flush=True)

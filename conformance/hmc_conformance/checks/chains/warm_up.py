@@ -1,7 +1,6 @@
 """Warm-up must end with a kernel that is of some use. Only what is grossly wrong fails."""
 
 import numpy as np
-from scipy import stats
 
 from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, chainwise
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
@@ -101,4 +100,6 @@ def _likeness(chains: list[DrivenChain], scales: Floats) -> dict[str, float]:
     if not kernels:
         return {}
     x, y = (np.log(it[:_MOST_COORDINATES]) for it in (scales**2, kernels[0].diagonal))
-    return {POWER: round(float(stats.theilslopes(y, x)[0]), 2) + 0.0}
+    # Theil and Sen's slope. SciPy has it, in a module that would slow every start by half a second.
+    across, up = x[:, None] - x, y[:, None] - y
+    return {POWER: round(float(np.median(up[across > 0] / across[across > 0])), 2) + 0.0}
