@@ -89,9 +89,9 @@ def _explanations(
         for kind in dict.fromkeys(it.kind for it in traced):  # batches may be different code
             read = [it for it in traced if it.readable and it.kind == kind]
             yield _of_paths(read, [it for it in every if it not in traced], failures)
-    yield from _of_relatives(
-        [it for it in sound if it.trajectory == "any" and it.readable], failures
-    )
+    family = [it for it in sound if it.trajectory == "any"]
+    yield relatives.refresh_within(family)
+    yield from _of_relatives([it for it in family if it.readable], failures)
     yield paths.beyond_walls(traced)
     yield symptoms.strays(rounds)
     yield symptoms.never_rejects(sound if failures.keys() & {"transition", "acceptance"} else [])
@@ -135,12 +135,13 @@ def _of_relatives(
         whole = [
             it for it in by_problem(rounds) if not any(one.transitions.censored.any() for one in it)
         ]
-        yield momenta.momentum(whole)
+        # A trace does not show which way is forwards, so a window's placement can mimic a kick.
+        branches = any(it.transitions.ending in ("window", "tree") for it in rounds)
+        yield (it for it in momenta.momentum(whole) if not (branches and it.id in _FIRST_KICK))
     proposals = [it for it in rounds if it.transitions.ending == "proposal"]
     if "acceptance" in failures:
+        yield relatives.counted_refreshes(proposals)
         found = (it for it in decisions.accept_step(by_problem(proposals)) if not it.valid)
-        if any(it.transitions.walk.inner for it in proposals):  # their sum mimics other causes
-            found = (it for it in found if it.id in ("wrong-energy", "no-accept-step"))
         one_step = all((it.transitions.length == 1).all() for it in proposals)
         yield map(relatives.of_one_step, found) if one_step else found
     yield relatives.window(smooth, set(failures))

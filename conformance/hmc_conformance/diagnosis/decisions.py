@@ -17,6 +17,9 @@ from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
 ACCEPT_STEP = ("rule", "energy_error", "last")
+# The terms that only a trace shows: the error of all the steps but the last; what K gains if the
+# last kick ignores a jitter; and what the last transition left behind, less this one's start.
+_TRACED = ("earlier_steps", "unjittered_kick", "old_K", "old_U")
 _DECISIONS = 20_000  # that are fitted, in all
 _FORBIDDEN = 1 / 2000  # the share of decisions that rounding may put on the wrong side of a rule
 
@@ -44,10 +47,7 @@ def terms(
         "last kick": total(last * closing),
         "last kick²": norm(closing) ** 2 / 2,
         "stale_kick": (norm(last + closing - opening) ** 2 - norm(last) ** 2) / 2,
-        "refreshes": np.zeros(len(z)),  # what they changed K by, within the path
-        # What the last transition left behind, less what this one starts with
-        "old_K": np.zeros(len(z)),
-        "old_U": np.zeros(len(z)),
+        **dict.fromkeys(_TRACED, np.zeros(len(z))),
     }
 
 
@@ -66,9 +66,16 @@ def _decided(observation: Observation) -> Terms:
     z, last = table.start_momentum, table.end_momentum
     kick = table.step_size[:, None] * table.walk.scheme.opening.kick
     found = terms(observation.problem, observation.starts, z, table.end, last, kick)
-    if table.walk.inner:
-        summed = table.energy_error - found["U"]
-        found = {**found, "K": summed, "refreshes": found["K"] - summed}
+    earlier = table.walk.energy_error[table.first + table.proposal - 2]
+    rest = (
+        table.end.gradient * kick * (1 - observation.problem.step_size / table.step_size)[:, None]
+    )
+    found = {
+        **found,
+        "K": table.energy_error - found["U"],  # without what refreshes within the path changed
+        "earlier_steps": np.where(table.proposal > 1, earlier, 0),
+        "unjittered_kick": total(rest * (last + rest / 2)),
+    }
     # The K that a state carries is that of the move which led to it, if there has been one.
     index = np.arange(len(z))
     arrival = np.maximum.accumulate(np.where(previous(moved), index, 0))

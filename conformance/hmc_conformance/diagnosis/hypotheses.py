@@ -169,8 +169,9 @@ _ACCEPT = [
             U=1, K=1, first_kick=-1),
     _energy("wrong-energy", "The end's kinetic energy follows a kick with the start's gradient.",
             U=1, K=1, stale_kick=1),
-    _energy("wrong-energy", "It counts what the refreshes within the path change, and should be "
-            "the sum of the steps' errors.", U=1, K=1, refreshes=1),
+    _energy("wrong-energy", "It counts only the last step's error.", U=1, K=1, earlier_steps=-1),
+    _energy("half-kick", "The last uses ε, and not the path's own step.",
+            U=1, K=1, unjittered_kick=1),
     _energy("stale-energy", "It dates from before the momentum was drawn.", U=1, K=1, old_K=-1),
     _energy("stale-energy", "After a rejection, U is the rejected point's.", U=1, K=1, old_U=-1),
 ]

@@ -1,14 +1,16 @@
 """The causes that only a relative of HMC can have: in its splitting, tuning, refresh or window."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from hmc_conformance.causes import named
 from hmc_conformance.checks.chains import normal
+from hmc_conformance.checks.chains.acceptance import judged
 from hmc_conformance.checks.chains.tuning import LEAST_SPREAD, SETTINGS, features, settings
-from hmc_conformance.diagnosis.likelihood import DECISIVE, SURE
-from hmc_conformance.numerics import norm, total
+from hmc_conformance.diagnosis.likelihood import DECISIVE, SURE, is_pattern
+from hmc_conformance.numerics import Flags, norm, total
 from hmc_conformance.report import Cause
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.refreshes import Products, Refreshes
@@ -18,6 +20,8 @@ from hmc_reference.kernel import accept_probability
 _LEAST_KEPT = 0.15  # a wrong kick alone can make it seem that less than this is kept
 _LEAD = 2  # times as much of a setting's variance as the other kind of cause explains
 _ROWS_A_FEATURE, _RANGES = 3, 16
+_BLOCK = 12  # leading coordinates, in which a refresh is searched for any trace of the gradient
+_TELLING = 0.1  # of the decisions' variance, which a rough fit of their rule would not leave
 _MOST_HIDDEN = 0.1  # of a problem's paths, beyond which leaving them out could make a pattern
 
 
@@ -54,14 +58,18 @@ def _gains(group: list[Observation], index: int) -> Floats:
     if few or np.ptp(setting[rows]) < LEAST_SPREAD:
         return np.zeros(2)
 
-    def unexplained(*columns: Floats) -> float:
-        design = np.vstack(columns)[:, rows].T
-        fit = design @ np.linalg.lstsq(design, setting[rows])[0]
-        return float(np.log(np.mean((setting[rows] - fit) ** 2) + 1e-12))
-
-    gains = [unexplained(base) - unexplained(base, more) for more in (present, past)]
+    setting, base, present, past = (it[..., rows] for it in (setting, base, present, past))
+    gains = [
+        _unexplained(setting, base) - _unexplained(setting, base, it) for it in (present, past)
+    ]
     free = rows.sum() - len(base) - len(present)
     return np.asarray((free * np.array(gains) - [len(present), len(past)]) / 2)
+
+
+def _unexplained(values: Floats, *regressors: Any) -> float:
+    """The log of the variance that least squares leaves."""
+    design = np.vstack(regressors).T
+    return float(np.log(np.var(values - design @ np.linalg.lstsq(design, values)[0]) + 1e-12))
 
 
 def _course(last: Floats) -> Floats:
@@ -96,65 +104,79 @@ def _regressors(observation: Observation, index: int) -> tuple[Floats, ...]:
 
 
 def refresh(rounds: list[Observation]) -> Iterator[Cause]:
-    """Between paths. Within one, another mass would look like a refresh of the wrong size."""
-    tables = [(it, it.transitions.refreshes) for it in rounds]
-    moved, stayed, wild = [], [], []
-    for observation, refreshes in ((it, rows) for it, rows in tables if rows):
-        stay = observation.previous(~observation.moved)
-        lost = stay & observation.previous(observation.transitions.wild)
-        moved.append(refreshes.at(~stay))
-        stayed.append(refreshes.at(stay & ~lost))
-        wild.append(refreshes.at(lost))
-    after_move = _products(moved)
-    for rows, event in [(stayed, "a rejection"), (wild, "a wall or a divergence")]:
-        if _keeps(after_move) and _differ(after_move, other := _products(rows)):
-            shares = (it.pk / it.kk for it in (after_move, other))
-            text = "It keeps {:.2f} after a move, and {:.2f} of the flipped one after {event}."
-            yield named("momentum-flip", text.format(*shares, event=event))
+    moved = _products(after_move := _after(rounds, lambda it: it.moved))
+    for event, rows in [
+        ("a rejection", _after(rounds, lambda it: ~it.moved & ~it.transitions.wild)),
+        ("a wall or a divergence", _after(rounds, lambda it: ~it.moved & it.transitions.wild)),
+    ]:
+        if _keeps(moved) and _differ(moved, other := _products(rows)):
+            text = f"It keeps {moved.slope:.2f} after a move, and {other.slope:.2f} of the flipped"
+            yield named("momentum-flip", f"{text} one after {event}.")
             return
-    yield from _fresh_part(moved)
+    yield from _fresh_part(after_move)
+
+
+def refresh_within(rounds: list[Observation]) -> Iterator[Cause]:
+    """Paths count even if their momenta seemed too odd for them to be read."""
+    tables = filter(None, (it.paths for it in rounds))
+    yield from _fresh_part([it.walk.inner for it in tables if it.walk.inner])
+
+
+def counted_refreshes(rounds: list[Observation]) -> Iterator[Cause]:
+    """No rule can be fitted, since a refresh before the first step or after the last is unseen."""
+    columns = [np.zeros((3, 0))]
+    for it in (it for it in rounds if it.transitions.walk.inner):
+        table, error = it.transitions, it.transitions.energy_error
+        kinetic = (norm(table.end_momentum) ** 2 - norm(table.start_momentum) ** 2) / 2
+        heat = table.end.potential - it.starts.potential + kinetic - error
+        columns.append(np.array([it.moved, error, heat])[:, judged(it)])
+    moved, error, heat = np.hstack(columns)
+    base = [np.ones_like(error), error > 0, *(np.tanh(error * it) for it in (1 / 4, 1, 4))]
+    if len(moved) > _ROWS_A_FEATURE * len(base):
+        gain = _unexplained(moved, *base) - _unexplained(moved, *base, np.tanh(heat))
+        if gain > max(_TELLING, 4 * DECISIVE / len(moved)):
+            text = "It counts what the refreshes within the path change, and should be the sum"
+            yield named("wrong-energy", f"{text} of the steps' errors.")
 
 
 def keeps_momentum(rounds: list[Observation]) -> bool:
+    return _keeps(_products(_after(rounds, lambda it: it.moved)))
+
+
+def _after(rounds: list[Observation], event: Callable[[Observation], Flags]) -> list[Refreshes]:
     tables = ((it, it.transitions.refreshes) for it in rounds)
-    return _keeps(_products([rows.at(it.previous(it.moved)) for it, rows in tables if rows]))
+    return [rows.at(it.previous(event(it)) & rows.known) for it, rows in tables if rows]
 
 
 def _products(refreshes: list[Refreshes]) -> Products:
-    return sum((it.products().summed() for it in refreshes), Products())
+    return sum((it.products.summed() for it in refreshes), Products())
 
 
-def _keeps(products: Products) -> bool:
-    if not products.count:
-        return False
-    share = products.pk / products.kk
-    noise = products.residual(share) / products.count / products.kk
-    return bool(share**2 > max(_LEAST_KEPT**2, SURE**2 * noise))
+def _keeps(it: Products) -> bool:
+    return bool(it.count and it.slope**2 > max(_LEAST_KEPT**2, SURE**2 * it.spread / it.kk))
 
 
 def _differ(one: Products, other: Products) -> bool:
     """Whether the second share is surely nearer to 0, or beyond it, than to the first."""
     if not other.count:
         return False
-    share, gap = one.pk / one.kk, one.pk / one.kk - other.pk / other.kk
-    noise = one.residual(share) / one.count * (1 / one.kk + 1 / other.kk)
-    return bool(gap**2 > SURE**2 * noise and gap / share > 1 / 2)
+    gap, noise = one.slope - other.slope, one.spread * (1 / one.kk + 1 / other.kk)
+    return bool(gap**2 > SURE**2 * noise and gap / one.slope > 1 / 2)
 
 
 def _fresh_part(refreshes: list[Refreshes]) -> list[Cause]:
-    """A wrong kick also changes its size, but then it leans on the gradient."""
-    if not _keeps(whole := _products(refreshes)):
+    """A wrong kick or another mass also changes its size, but then it follows the gradient."""
+    if not _keeps(whole := _products(refreshes)) or whole.misfit < DECISIVE:
         return []
-    share = whole.pk / whole.kk
-    variance = whole.residual(share) / whole.count
-    leanings = [total((p - share * k) * g) / norm(g) * k.any(axis=1) for p, k, g in refreshes]
-    lean = np.nan_to_num(np.concatenate(leanings))
-    gain = whole.log_likelihood(0, variance) + share * whole.pk / variance / 2
-    if gain < whole.best_log_likelihood() + DECISIVE or lean.sum() ** 2 > SURE**2 * (lean @ lean):
+    pairs = [(it.momentum - whole.slope * it.kept, it.gradient) for it in refreshes]
+    lean = np.nan_to_num(np.concatenate([total(fresh * g) / norm(g) for fresh, g in pairs]))
+    blocks = [(fresh[:, :_BLOCK].T, g[:, :_BLOCK]) for fresh, g in pairs]
+    if is_pattern(lean.sum(), lean @ lean) or any(
+        is_pattern(z @ g, z**2 @ g**2) for z, g in blocks
+    ):
         return []
-    right = np.sqrt(max(1 - share**2, 0))
-    text = f"It keeps {share:.3g}, and adds {variance**0.5:.3g} where √(1 - c²) is {right:.3g}."
-    return [named("refresh-scale", text)]
+    text = f"It keeps {whole.slope:.3g}, and adds {whole.spread**0.5:.3g} where √(1 - c²) is"
+    return [named("refresh-scale", f"{text} {max(1 - whole.slope**2, 0) ** 0.5:.3g}.")]
 
 
 def window(rounds: list[Observation], failures: set[str]) -> Iterator[Cause]:

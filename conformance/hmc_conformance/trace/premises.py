@@ -51,24 +51,24 @@ class Misfit(Sums):
 
 def misfit(refreshes: Refreshes, step_size: float) -> Misfit:
     """The rows must be ones that a wrong flip has no bearing on."""
-    (p, k, gradient), products = refreshes, refreshes.products()
+    p, k, gradient = refreshes.momentum, refreshes.kept, refreshes.gradient
     if (dimension := p.shape[1]) < 3:
         return Misfit()  # a slope and a spread could fit anything
-    later, pairs = products.count > 0, products.summed()
+    later, pairs = refreshes.products.count > 0, refreshes.products.summed()
     slope, spread, excess, sized = 0.0, 1.0, 0.0, 0
     if later.any():
-        slope = pairs.pk / pairs.kk
-        spread = max(pairs.residual(slope) / pairs.count, 1e-300)
-        gain = -pairs.count * (np.log(spread) + 1) / 2 - pairs.best_log_likelihood()
+        slope, spread = pairs.slope, pairs.spread
         # What each tells of the step. Where the lean tells far more, a wrong size is the sampler's.
         by_size = pairs.count * spread / (1 + slope**2)
         by_lean = ((1 + slope) * step_size) ** 2 * np.square(gradient[later]).sum() / (2 * spread)
         sized = pairs.count * (not by_lean > _FAR_MORE * by_size)
-        excess = np.sign(spread + slope**2 - 1) * np.sqrt(2 * max(gain, 0) * sized)
+        excess = np.sign(spread + slope**2 - 1) * np.sqrt(2 * max(pairs.misfit, 0) * sized)
     fresh = np.where(later[:, None], (p - slope * k) / spread**0.5, p)
     size = special.ndtri(special.chdtr(dimension, total(fresh * fresh))).clip(-_FARTHEST, _FARTHEST)
     lean = np.nan_to_num(total(fresh * gradient) / norm(gradient))
     varies = (np.fmin(size**2, _FAR**2) - _CUT_SQUARE).sum()
+    # A share that is only seldom another shows as an outlier along the kept momentum.
+    varies += np.inf if (np.abs(total(fresh * k)) > _FARTHEST * norm(k)).any() else 0
     # Fitting the spread takes up one degree of freedom.
     scores = [size[~later].sum(), excess, lean.sum(), varies + later.any()]
     return Misfit(np.array(scores), np.array([(~later).sum(), sized, len(p), 2 * len(p)]))

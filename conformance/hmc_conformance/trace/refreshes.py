@@ -1,7 +1,8 @@
 """Each momentum p beside the one that was kept, k. A valid refresh is p = c k + √(1 - c²) z."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -22,12 +23,28 @@ class Products(Sums):
     kk: Any = 0
 
     def summed(self, chosen: Flags | bool = True) -> "Products":
-        return Products(*(float(part.sum(where=chosen)) for part in vars(self).values()))
+        parts = np.array([self.count, self.pp, self.pk, self.kk], dtype=float)
+        return Products(*(parts * chosen).sum(axis=1).tolist())
 
     @property
     def persists(self) -> bool:
         """Whether c is clearly not 0."""
         return bool(self.pk**2 > _SURE**2 * self.kk)
+
+    @property
+    def slope(self) -> float:
+        """The share that is kept, by least squares."""
+        return float(self.pk / self.kk)
+
+    @property
+    def spread(self) -> float:
+        """The variance of what that leaves."""
+        return max(float(self.residual(self.slope) / self.count), 1e-300)
+
+    @property
+    def misfit(self) -> float:
+        """The log likelihood that is lost by holding that variance to 1 - c²."""
+        return float(-self.count * (np.log(self.spread) + 1) / 2 - self.best_log_likelihood())
 
     def residual(self, c: Any) -> Any:
         return self.pp - 2 * c * self.pk + c**2 * self.kk
@@ -41,9 +58,10 @@ class Products(Sums):
         """Over every c. Its derivative is 0 at the roots of a cubic."""
         if not self.count:
             return 0
-        cubic = [-self.count, self.pk, self.count - self.pp - self.kk, self.pk]
-        roots = np.roots(cubic).real if np.isfinite(cubic).all() else np.zeros(0)
-        return float(self.log_likelihood(np.append(roots, 0).clip(-_MOST_KEPT, _MOST_KEPT)).max())
+        lean, rest = self.pk / self.count, 1 - (self.pp + self.kk) / self.count
+        companion = np.array([[lean, rest, lean], [1, 0, 0], [0, 1, 0]])
+        roots = np.linalg.eigvals(companion).real if np.isfinite(lean + rest) else np.zeros(1)
+        return float(self.log_likelihood(roots.clip(-_MOST_KEPT, _MOST_KEPT)).max())
 
     def persistence(self) -> Any:
         """An estimate of c, by one step of Fisher's scoring. It is 0 where there are no pairs."""
@@ -53,7 +71,8 @@ class Products(Sums):
         return np.nan_to_num(c).clip(-_MOST_KEPT, _MOST_KEPT)
 
 
-class Refreshes(NamedTuple):
+@dataclass(frozen=True)
+class Refreshes:
     """Whitened rows. `kept` is 0 where there was nothing to keep, and NaN where it is not known."""
 
     momentum: Floats
@@ -61,15 +80,17 @@ class Refreshes(NamedTuple):
     gradient: Floats  # where the refresh is made
 
     def at(self, chosen: Flags) -> "Refreshes":
-        return Refreshes(*(part[chosen] for part in self))
+        parts = self.momentum, self.kept, self.gradient
+        return Refreshes(*(part.compress(chosen, axis=0) for part in parts))
 
-    @property
+    @cached_property
     def known(self) -> Flags:
         return np.asarray(np.isfinite(total(self.momentum) + total(self.kept)))
 
+    @cached_property
     def products(self) -> Products:
         """For each row. They are 0 unless a known momentum was kept."""
-        (p, k, _), dimension = self, self.kept.shape[1]
+        p, k = self.momentum, self.kept
         parts = np.array([total(p * p), total(p * k), total(k * k)])
-        paired = np.isfinite(parts).all(axis=0) & (parts[2] > 0)
-        return Products(dimension * paired, *np.where(paired, parts, 0))
+        paired = np.isfinite(parts.sum(axis=0)) & (parts[2] > 0)
+        return Products(k.shape[1] * paired, *np.where(paired, parts, 0))

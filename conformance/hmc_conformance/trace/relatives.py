@@ -13,7 +13,7 @@ from hmc_conformance.trace.refreshes import Refreshes
 from hmc_conformance.trace.scheme import LEAPFROG, Scheme
 from hmc_conformance.trace.scheme_fit import fitted_scheme
 from hmc_conformance.trace.seen import Seen, Shapes, Span
-from hmc_conformance.trace.transitions import Transitions, Unreadable, kept_momenta, tabulate
+from hmc_conformance.trace.transitions import Transitions, Unreadable, tabulate
 from hmc_conformance.trace.trees import DIVERGENT, keeps_direction
 from hmc_conformance.trace.walk import Walk, walk
 
@@ -86,11 +86,14 @@ def _in_the_light_of(seen: Seen, chains: Chains, table: Transitions) -> Transiti
     table = table._replace(ending=ending if sure and ending != "undecided" else None, seen=news)
     if ending != "proposal":
         return table
-    kept = kept_momenta(chains, table)
-    table = table._replace(refreshes=Refreshes(table.start_momentum, kept, chains.starts.gradient))
     # Where the length is the sampler's own choice, a path of one step may have a step of its own.
     if now.schemes and not now.usual_length:
         table = table.knowing(shown)
+    table = table._replace(seen=replace(news, hidden=int((~table.known).sum())))
+    # A transition inherits the end's momentum after a move, and after a stay the start's, flipped.
+    start = table.start_momentum
+    kept = chains.previous(np.where(chains.moved[:, None], table.end_momentum, -start))
+    table = table._replace(refreshes=Refreshes(start, kept, chains.starts.gradient))
     return _if_plausible(seen, chains, table, assumed=not now.schemes)
 
 
@@ -115,7 +118,7 @@ def _if_plausible(
         own = misfit(rows, step) + (
             misfit(table.walk.inner, step).of_shape if table.walk.inner else Misfit()
         )
-    elif rows.products().summed().persists and not table.censored.any():
+    elif rows.products.summed().persists and not table.censored.any():
         reason, own = "the share of the momentum that it keeps varies", misfit(rows, step).of_spread
     else:
         return table

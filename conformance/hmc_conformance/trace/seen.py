@@ -62,6 +62,7 @@ class Seen(Sums):
     longest: Span = Span()  # in steps
     unusual: int = 0  # paths whose step or length is not the problem's
     refreshed_within: int = 0  # paths whose momentum is refreshed between their steps
+    hidden: int = 0  # paths that do not show their step size, and so cannot be audited
     misfit: Misfit = field(default_factory=Misfit)
 
     @property

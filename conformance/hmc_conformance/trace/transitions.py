@@ -67,15 +67,7 @@ class Transitions(NamedTuple):
                 energy_error=np.where(known[walk.transition], walk.energy_error, 0),
                 start_momentum=start,
             ),
-            refreshes=self.refreshes
-            and self.refreshes._replace(
-                momentum=start, kept=_unknown_after(self.refreshes.kept, known)
-            ),
         )
-
-
-def _unknown_after(kept: Floats, known: Flags) -> Floats:
-    return np.where((np.roll(known, 1) | ~kept.any(axis=1))[:, None], kept, np.nan)
 
 
 class Unreadable(NamedTuple):
@@ -120,12 +112,3 @@ def tabulate(chains: Chains, walk: Walk, proposal: int | None = None) -> Transit
         walk,
         first,
     ).knowing(known)
-
-
-def kept_momenta(chains: Chains, table: Transitions) -> Floats:
-    """What each transition inherits: the end's momentum after a move, and after a stay the
-    start's, flipped.
-    """
-    return chains.previous(
-        np.where(chains.moved[:, None], table.end_momentum, -table.start_momentum)
-    )

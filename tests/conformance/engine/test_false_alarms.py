@@ -58,6 +58,8 @@ def largest_excess(payoffs):
         ("RejectsAtWall", {"trace": False, "variant": "giving it up"}),
         ("NutsNaive", {"variant": "slice weights, drawn uniformly"}),
         ("FixedDuration", FAMILY | {"variant": (METROPOLIS, "metropolis")}),
+        ("GeometricLength", FAMILY | {"variant": DRIFTING, "budget": 4000}),
+        ("MALT", FAMILY | {"variant": DRIFTING, "budget": 4000}),
         ("DriftingUniform", FAMILY | {"variant": DRIFTING}),
         ("PersistentBarker", FAMILY | {"variant": BARKER}),
         ("TwoStageWindow", FAMILY | {"variant": "multinomial weights, drawn uniformly"}),

@@ -9,7 +9,7 @@ from hmc_conformance import check
 from hmc_conformance.catalogue import ENTRIES
 from hmc_conformance.catalogue.jitter import Jittered, TwoStageJittered
 from hmc_conformance.catalogue.langevin import Langevin
-from hmc_conformance.catalogue.persistence import GHMC
+from hmc_conformance.catalogue.persistence import GHMC, MALT
 from hmc_conformance.catalogue.splittings import FOUR_STAGE, KickFirst, palindrome
 from hmc_conformance.catalogue.variants import PersistentMomentum
 from hmc_conformance.catalogue.windows import ForwardWindow, Window
@@ -108,6 +108,54 @@ class FrictionByStep(PersistentMomentum, Jittered):
         return self.share
 
 
+class SometimesFresh(PersistentMomentum):
+    """One refresh in five is a full one, so by chance one may follow each rejection."""
+
+    def refresh(self, last):
+        self.kept = 0 if self.rng.random() < 0.2 else 0.9
+        self.fresh = math.sqrt(1 - self.kept**2)
+        return super().refresh(last)
+
+
+class Sawtooth(Jittered):
+    """The step and the length go round fixed cycles, which a bet on adaptation must not mind."""
+
+    def first(self, q):
+        self.count = 0
+        return super().first(q)
+
+    def stretch(self, start):
+        self.count += 1
+        return 0.6 + 0.1 * (self.count % 7)
+
+    def length(self, start):
+        return 2 + self.count % 3
+
+
+class StopsAtItsLargestError(Jittered):
+    def leapfrog(self, start, size, count):
+        end = super().leapfrog(start, size, 2)
+        for _ in range(2 * count):
+            if not abs(self.energy(end) - self.energy(start)) < 0.5:
+                break
+            end = super().leapfrog(end, size, 1)
+        return end
+
+
+class MaltWithTiedNoise(MALT):
+    """Within a path, the first two coordinates of the noise are correlated."""
+
+    def refresh(self, last):
+        self.errors = []
+        return super().refresh(last)
+
+    def noise(self):
+        z = super().noise()
+        if getattr(self, "errors", None) and 2 < len(z) < 20:
+            z[1] = 0.8 * z[1] + 0.6 * z[0]
+        return z
+
+
 class TwoSteps:
     def prepare(self, problem):
         super().prepare(problem)
@@ -146,6 +194,8 @@ class ShortForwardWindow(TwoSteps, ForwardWindow):
         (Friction, "of the momentum kept"),
         (WanderingStep, "a step from"),
         (GivesUp, "times L steps"),
+        (Sawtooth, "a step from"),
+        ("ShortOrLong", "of its paths too short to audit"),
     ],
 )
 def test_a_relative_conforms_and_is_told_what_it_is(sampler, words):
@@ -179,6 +229,11 @@ def test_a_valid_sampler_that_cannot_be_read_falls_back(sampler):
         ("KickOffCentre", "splitting", "lopsided-splitting"),
         ("JitterTiedToMomentum", "tuning", "state-dependent-tuning"),
         ("LengthFollowsAcceptance", "tuning", "endless-adaptation"),
+        ("StopsAtUTurn", "tuning", "state-dependent-tuning"),
+        ("LastKickNotJittered", "acceptance", "half-kick"),
+        ("MaltEndToEnd", "acceptance", "wrong-energy"),
+        ("MaltLastErrorOnly", "acceptance", "wrong-energy"),
+        ("MaltWithoutRoot", "stationarity", "refresh-scale"),
         ("JitteredColdMomentum", "momentum", "momentum-scale"),
         ("DriftingUniformWithoutFlip", "refresh", "momentum-flip"),
         ("RefreshWithoutRoot", "refresh", "refresh-scale"),
@@ -189,10 +244,29 @@ def test_a_valid_sampler_that_cannot_be_read_falls_back(sampler):
     ],
 )
 def test_a_fault_of_a_relative_fails_its_obligation_and_is_named(name, obligation, cause):
-    report = run(name, budget=2500)
+    report = run(name, budget=1500)
     assert report[obligation].status == "fail"
     assert [each.id for each in report.causes] == [cause]
     assert report.would_meet is None
+
+
+@pytest.mark.parametrize(
+    ("sampler", "budget", "words"),
+    [
+        ("StopsAtUTurn", 150, "course of the path"),
+        (StopsAtItsLargestError, 600, "The length depends on"),
+        ("AdaptsForever", 1000, "reacts to how the last path fared"),
+        (MaltWithTiedNoise, 3000, "noise that is added within a path"),
+    ],
+)
+def test_a_fault_that_the_draws_hardly_show_is_soon_found(sampler, budget, words):
+    report = run(sampler, budget=budget, fail_fast=True)
+    assert any(words in it.summary for it in report.checks if it.status == "fail")
+
+
+def test_a_full_refresh_after_a_rejection_is_not_taken_for_a_missing_flip():
+    reports = [run(SometimesFresh, budget=150, seed=seed, fail_fast=True) for seed in range(6)]
+    assert all(report.exit_code != 1 for report in reports)
 
 
 def test_a_kept_share_that_follows_the_jittered_step_is_not_blamed():

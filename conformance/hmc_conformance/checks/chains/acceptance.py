@@ -28,7 +28,7 @@ _SLOPES, _SHIFTS = np.array(
     [(slope, 0) for slope in (-1, 0, 1 / 3, 3 / 4, 4 / 3, 3)]
     + [(1, shift) for shift in (-1 / 4, 1 / 8, 1 / 2)]
 ).T
-_MISWEIGHTS, _DOUBT = np.array([-1, -0.2, 0.2, 1]), 0.02  # of a term of ΔH, and of such a rival
+_MISWEIGHTS, _DOUBT = np.array([-2, -1, -0.2, 0.2, 1]), 0.02  # of a term of ΔH, and of such a rival
 _BINS = 10
 _CLEAR_MOVE = 3  # rounding errors; a shorter proposal cannot be told from a rejection
 # A float32 uniform is 0 once in 2²⁴ draws, and its logarithm then accepts anything.
@@ -104,11 +104,11 @@ def _by_any_rule(observation: Observation, counted: Flags, log_odds: float) -> E
     table = observation.transitions
     if log_odds > -_SETTLED:
         payoffs = _payoffs(observation, counted, metropolis, barker(table.energy_error, FLOAT64))
-        yield Bets(payoffs, (METROPOLIS,))
-        by_path = {label: rows for label, rows in payoffs.items() if label != BY_PAST}
-        yield Bets(
-            {k: _by_chain(observation, counted, it) for k, it in by_path.items()}, (DRIFTING,)
-        )
+        by_past = {BY_PAST: payoffs.pop(BY_PAST)}
+        by_chain = {label: _by_chain(observation, counted, it) for label, it in payoffs.items()}
+        yield Bets(by_chain, (DRIFTING,))
+        # A fresh uniform is one that drifts at random, so its own bets only tell the two apart.
+        yield Bets(by_chain | by_past, (METROPOLIS,))
     if log_odds < _SETTLED:
         yield Bets(
             _payoffs(observation, counted, barker, *_metropolis_rivals(observation)), (BARKER,)
@@ -125,11 +125,13 @@ def _metropolis_rivals(observation: Observation) -> Floats:
     These are Metropolis's rule, on ΔH and with each of the terms that it is made of misweighted.
     """
     table, starts = observation.transitions, observation.starts
-    climb, size = table.end.potential - starts.potential, table.step_size / 2
-    kinetic = (norm(table.end_momentum) ** 2 - norm(table.start_momentum) ** 2) / 2
-    last_kick = size * total(table.end_momentum * table.end.gradient)
-    bend = size * total(table.end_momentum * (table.end.gradient - starts.gradient))
-    terms = np.array([kinetic, climb + kinetic - table.energy_error, last_kick, bend])
+    climb, end = table.end.potential - starts.potential, table.end_momentum
+    kinetic = (norm(end) ** 2 - norm(table.start_momentum) ** 2) / 2
+    time = table.step_size[:, None] * table.walk.scheme.closing.kick
+    # What K at the end would gain by more of the last kick, and by its using the start's gradient
+    kicks = time * np.array([table.end.gradient, table.end.gradient - starts.gradient])
+    gains = total(kicks * (end + kicks / 2))
+    terms = np.array([kinetic, climb + kinetic - table.energy_error, *gains])
     errors = table.energy_error + np.multiply.outer(_MISWEIGHTS, terms).reshape(-1, len(climb))
     alphas = accept_probability(np.vstack([table.energy_error, errors]), FLOAT64)
     return np.asarray(alphas.clip(_DOUBT, 1 - _DOUBT))

@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hmc_conformance.checks.registry import Past, Tally
-from hmc_conformance.numerics import Flags, total
+from hmc_conformance.numerics import Flags
 from hmc_conformance.trace.observation import Observation
-from hmc_conformance.trace.refreshes import Products
+from hmc_conformance.trace.refreshes import Products, Refreshes
 from hmc_reference.arithmetic import Floats
 
 _FEWEST_COORDINATES = 48  # of earlier pairs, before a guess at c is worth betting on
@@ -60,16 +60,20 @@ def innovations(observation: Observation, past: Past) -> Innovations:
     table, earlier = observation.transitions, past.of(Kept)
     if not table.refreshes:
         return Innovations(table.start_momentum, table.known, 0)
-    (p, k, _), products = table.refreshes, table.refreshes.products()
-    paired, c = products.count > 0, np.zeros(len(p))
-    judged = table.refreshes.known
     if earlier.persists:
-        so_far = Products(*(np.cumsum(part) - part for part in vars(products).values()))
-        c, judged = so_far.persistence() * paired, judged & ~(paired & (so_far.count == 0))
-    elif earlier.count < _FEWEST_COORDINATES:
-        judged = judged & ~paired
-    z = (p - c[:, None] * k) / np.where(judged, np.sqrt(1 - c**2), np.nan)[:, None]
-    charged = paired & judged
-    guessed = -(total(z * z) + products.count * np.log1p(-(c**2)))[charged].sum() / 2
-    fee = products.summed(charged).best_log_likelihood() - guessed
-    return Innovations(z, judged, fee)
+        return of_partial(table.refreshes)
+    first, products = table.refreshes.products.count == 0, table.refreshes.products
+    judged = table.refreshes.known & (first | (earlier.count >= _FEWEST_COORDINATES))
+    z, charged = np.where(judged[:, None], table.start_momentum, np.nan), products.summed(judged)
+    return Innovations(z, judged, charged.best_log_likelihood() - charged.log_likelihood(0))
+
+
+def of_partial(refreshes: Refreshes) -> Innovations:
+    """The guess at c comes from the earlier rows of the round."""
+    products, paired = refreshes.products, refreshes.products.count > 0
+    so_far = Products(*(np.cumsum(part) - part for part in vars(products).values()))
+    c, judged = so_far.persistence() * paired, refreshes.known & ~(paired & (so_far.count == 0))
+    fresh = refreshes.momentum - c[:, None] * refreshes.kept
+    z = fresh / np.where(judged, np.sqrt(1 - c**2), np.nan)[:, None]
+    guessed = products.log_likelihood(c)[judged].sum()
+    return Innovations(z, judged, products.summed(judged).best_log_likelihood() - guessed)

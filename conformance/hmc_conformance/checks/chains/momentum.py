@@ -11,6 +11,9 @@ from hmc_conformance.numerics import norm, total
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
 
+# A shape is dear to bet on, so a large round offers this many numbers, or that many coordinates.
+_MOST_SHAPED, _FEWEST_SHAPED = 12_000, 12
+
 
 class Momenta(normal.Moments):
     pass
@@ -51,6 +54,7 @@ def momentum(observation: Observation, past: Past) -> Events:
     rows = slice(None) if judged.all() else judged
     z, all_sizes = all_z[rows], normal.radius(all_z)
     size, axes = all_sizes[:, rows], normal.axes(z)
+    leading = z[:, : max(_FEWEST_SHAPED, _MOST_SHAPED // len(all_z))]
     leanings = np.vstack([normal.along(z, it[rows]) for it in memories(observation).values()])
     # A sign that was fixed before the draw leaves a N(0, 1) score N(0, 1).
     steepness, usual = norm(observation.starts.gradient) ** 2, past.of(Steepness)
@@ -68,7 +72,9 @@ def momentum(observation: Observation, past: Past) -> Events:
             "The momenta do not have the distribution N(0, M).": _learned(observation, all_z, past)[
                 :, rows
             ],
-            "The momenta are not Gaussian.": np.vstack([normal.misshapen(z), normal.cut(size)]),
+            "The momenta are not Gaussian.": np.vstack(
+                [normal.misshapen(leading), normal.cut(size)]
+            ),
             "The momenta are cut off: the largest values never occur.": normal.clipped(z),
             "The momentum depends on the state or on the past.": np.vstack(
                 [

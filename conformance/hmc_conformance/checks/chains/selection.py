@@ -12,6 +12,7 @@ from hmc_conformance.numerics import total
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.transitions import Transitions
 from hmc_conformance.trace.trees import Trees
+from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
 SCHEMES = tuple(
@@ -32,13 +33,17 @@ class Candidates(NamedTuple):
     visited: NDArray[Any]
     tolerance: Floats
     valid: NDArray[Any]
+    climb: Floats | float = 0  # the part of a window's energy errors that is in U
 
 
 @chainwise("selection", needs="paths")
 def selection(observation: Observation, past: Past) -> Events:
     table, trees, earlier = observation.transitions, observation.forest, past.of(Stops).counts
     if table.ending == "window":
-        groups, schemes = list(_windows(table)), SCHEMES[::2]  # a window has no new half
+        groups, schemes = (
+            list(_windows(table, observation.starts)),
+            SCHEMES[::2],
+        )  # a window has no new half
     elif trees and standing(earlier + stops(trees)).any():
         groups, schemes = [_valid_parts(group, standing(earlier)) for group in trees], SCHEMES
     else:
@@ -68,7 +73,7 @@ def _valid_parts(group: Trees, rules: NDArray[Any]) -> Candidates:
     return Candidates(*(part[judged] for part in (*parts, group.tolerance, valid)))
 
 
-def _windows(table: Transitions) -> Iterator[Candidates]:
+def _windows(table: Transitions, starts: Points) -> Iterator[Candidates]:
     """Each is a tree with one doubling. One that is wild may have been given up."""
     walk, tame = table.walk, table.known & ~table.wild
     for length in np.unique(table.length[tame]):
@@ -76,12 +81,13 @@ def _windows(table: Transitions) -> Iterator[Candidates]:
         rows = table.first[chosen, None] + np.arange(length)
         step, error = np.pad(walk.step[rows], _START), np.pad(walk.energy_error[rows], _START)
         every, tolerance = np.ones_like(step, dtype=bool), walk.energy_tolerance[rows].max(axis=1)
-        yield Candidates(chosen, step, 1 * (step != 0), error, every, tolerance, every)
+        climb = np.pad(walk.points.potential[rows] - starts.potential[chosen, None], _START)
+        yield Candidates(chosen, step, 1 * (step != 0), error, every, tolerance, every, climb)
 
 
 def _payoffs(group: Candidates, landing: NDArray[Any]) -> dict[str, Floats]:
     """Arrays (schemes, trees, columns)."""
-    transition, step, doubling, energy_error, visited, tolerance, valid = group
+    transition, step, doubling, energy_error, visited, tolerance, valid, climb = group
     depth = doubling.max(initial=1)
     weights = np.where(valid & np.isfinite(energy_error), np.exp(-np.fmax(energy_error, -600)), 0)
     odds = np.concatenate(
@@ -118,7 +124,7 @@ def _payoffs(group: Candidates, landing: NDArray[Any]) -> dict[str, Floats]:
         "The points of a trajectory are not picked by their weights, exp(-H).": np.concatenate(
             [
                 tilted(np.clip(np.nan_to_num(energy_error), -2, 2)),
-                ratios(np.array([*odds, valid])[:, None]),
+                ratios(np.array([*odds, valid, valid * np.exp(-np.fmax(climb, -600))])[:, None]),
             ],
             axis=-1,
         ),

@@ -15,6 +15,7 @@ _VOUCHING_MOVES = 2  # draws at the ends of long paths, before those are taken f
 _SAME = 1e-3  # relative difference between two step sizes, which rounding could make
 _WIDEST_JITTER = 0.6  # beyond which the two ends say more
 _LEAST_SHARE = 0.005  # that is not shown as 0%
+_NOTABLE = 0.1  # of the paths. Fewer are hidden by the problems of one step alone.
 _ENDINGS = {"tree": "a No-U-Turn tree", "window": "a draw from a window of points"}
 
 
@@ -32,7 +33,7 @@ def splitting(observation: Observation, past: Past) -> Events:
         return
     table, seen = observation.transitions, past.of(Read) + news
     if table.refreshes:
-        yield Kept(**vars(table.refreshes.products().summed()))
+        yield Kept(**vars(table.refreshes.products.summed()))
     scheme, shown = table.walk.scheme, table.known & observation.moved
     if scheme.is_palindrome:
         yield Passed(int(table.known.sum()), f"It is {_integrator(seen)}.")
@@ -53,7 +54,9 @@ def kernel_read(past: Past) -> str | None:
         return None
     usual = [] if seen.schemes[:1] not in ((), (LEAPFROG,)) else [_integrator(seen)]
     ending = _ENDINGS.get(seen.shapes.ending)
-    return "; ".join([*usual, *departures(past), *([ending] if ending else [])])
+    hidden = seen.hidden / seen.transitions
+    unseen = f"{hidden:.0%} of its paths too short to audit" if hidden > _NOTABLE else None
+    return "; ".join(filter(None, [*usual, *departures(past), ending, unseen]))
 
 
 def departures(past: Past) -> list[str]:
@@ -65,8 +68,8 @@ def departures(past: Past) -> list[str]:
         parts.append("one step in a path" if seen.longest.high == 1 else _length(seen.lengths))
     if seen.refreshed_within:
         parts.append("a partial refresh between steps")
-    if kept.persists and abs(share := kept.pk / kept.kk) >= _LEAST_SHARE:
-        parts.append(f"{share:.0%} of the momentum kept")
+    if kept.persists and abs(kept.slope) >= _LEAST_SHARE:
+        parts.append(f"{kept.slope:.0%} of the momentum kept")
     if seen.shapes.ending == "proposal" and past.of(RuleOdds).log_odds < 0:
         parts.append(BARKER)
     return parts

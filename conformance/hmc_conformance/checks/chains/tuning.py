@@ -24,8 +24,8 @@ from hmc_reference.kernel import RULES, accept_probability
 SETTINGS = ("step size", "length")
 LEAST_SPREAD = 2e-3  # of a setting, that rounding cannot make
 _ANY, _FAR = 1e9, 10  # beyond any setting, and in standard deviations beyond any change in a weight
-_RIVALS = 7  # exact draws, among which each chain's states are ranked
-_MOST_CHAINS = 256  # of a round, whose states are
+_RIVALS = 3  # exact draws, among which each chain's states are ranked
+_MOST_CHAINS = 128  # of a round, whose states are
 
 OfSetting = Callable[[int, Observation, Past], Events]
 
@@ -106,9 +106,9 @@ def of_each_setting(check: OfSetting) -> OfSetting:
 
 @of_each_setting
 def dependence(index: int, observation: Observation, past: Past) -> Events:
-    if not (bounds := _bounds(index, observation, past)):
+    if not (within := bounds(index, observation, past)):
         return
-    level, (z, known, fee) = Weights.of(*bounds), innovations(observation, past)
+    level, (z, known, fee) = Weights.of(*within), innovations(observation, past)
     censored, downhill = (
         observation.transitions.censored,
         normal.along(z, observation.starts.gradient),
@@ -132,9 +132,9 @@ def adaptation(index: int, observation: Observation, past: Past) -> Events:
     """
     table, (chains, draws) = observation.transitions, observation.shape
     at_equilibrium = table.ending == "proposal" and observation.problem.draw is not None
-    if not (at_equilibrium and draws > 1 and (bounds := _bounds(index, observation, past))):
+    if not (at_equilibrium and draws > 1 and (known := bounds(index, observation, past))):
         return
-    (low, high), error = bounds, table.energy_error
+    (low, high), error = known, table.energy_error
     change = Weights.of(low[:, 1:] - high[:, :-1], high[:, 1:] - low[:, :-1])
     uphill = accept_probability(error, FLOAT64) * np.sign(error) * (np.abs(error) > table.tolerance)
     counted, label = (
@@ -147,14 +147,16 @@ def adaptation(index: int, observation: Observation, past: Past) -> Events:
         yield Bets({label: change.by_chain(scores[..., :-1])}, (name,))
 
 
-def _bounds(index: int, observation: Observation, past: Past) -> tuple[Floats, Floats] | None:
+def usual(index: int, observation: Observation, past: Past) -> tuple[float, float]:
+    """A setting's mean and standard deviation so far. Each warm-up ends with its own."""
+    so_far = Tunings.of(observation) if observation.kind == "adapted" else past.of(Tunings)
+    count, sums, squares = np.broadcast_to(so_far.moments, (3, len(SETTINGS)))[:, index]
+    return sums / count, np.sqrt(squares / count - (sums / count) ** 2)
+
+
+def bounds(index: int, observation: Observation, past: Past) -> tuple[Floats, Floats] | None:
     """On a setting, in standard deviations. None unless it has been seen to vary."""
-    table = observation.transitions
-    # Each warm-up ends with settings of its own.
-    usual = Tunings.of(observation) if observation.kind == "adapted" else past.of(Tunings)
-    count, sums, squares = np.broadcast_to(usual.moments, (3, len(SETTINGS)))[:, index]
-    mean = sums / count
-    spread = np.sqrt(squares / count - mean**2)
+    table, (mean, spread) = observation.transitions, usual(index, observation, past)
     if not (table.ending and spread > LEAST_SPREAD):
         return None
     low = high = settings(observation)[index]
