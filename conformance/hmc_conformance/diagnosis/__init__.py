@@ -89,9 +89,7 @@ def _explanations(
         for kind in dict.fromkeys(it.kind for it in traced):  # batches may be different code
             read = [it for it in traced if it.readable and it.kind == kind]
             yield _of_paths(read, [it for it in every if it not in traced], failures)
-    family = [it for it in sound if it.trajectory == "any"]
-    yield relatives.refresh_within(family)
-    yield from _of_relatives([it for it in family if it.readable], failures)
+    yield from _of_relatives([it for it in sound if it.trajectory == "any"], failures)
     yield paths.beyond_walls(traced)
     yield symptoms.strays(rounds)
     yield symptoms.never_rejects(sound if failures.keys() & {"transition", "acceptance"} else [])
@@ -106,6 +104,12 @@ def _of_paths(
         return  # it is read as part of the momentum, and so the energies are misread too
     yield from decisions.accept_step(by_problem([it for it in rounds if it.trajectory != "tree"]))
     trees = [it for it in rounds if it.trajectory == "tree" and not it.problem.wall]
+    yield from _of_trees(trees, long, failures)
+
+
+def _of_trees(
+    trees: list[Observation], long: list[Observation], failures: dict[str, Finding]
+) -> Iterator[Cause]:
     if found := list(stops.directions(trees)):
         yield from found
     elif trees and "tree" in failures:
@@ -124,17 +128,17 @@ def _worth_reading(rounds: list[Observation]) -> list[Observation]:
 
 
 def _of_relatives(
-    rounds: list[Observation], failures: dict[str, Finding]
+    every: list[Observation], failures: dict[str, Finding]
 ) -> Iterator[Iterator[Cause]]:
     """What the claim leaves free, such as Barker's rule, is no cause."""
+    rounds = [it for it in every if it.readable]
     smooth = [it for it in rounds if not it.problem.wall]
     yield relatives.splitting(rounds)
     yield relatives.tuning(by_problem(smooth))
-    yield relatives.refresh(rounds)
-    if not relatives.keeps_momentum(rounds):
-        whole = [
-            it for it in by_problem(rounds) if not any(one.transitions.censored.any() for one in it)
-        ]
+    yield relatives.refresh(every)
+    if not relatives.keeps_momentum(every):
+        hiding = {it.problem for it in rounds if it.transitions.censored.any()}
+        whole = by_problem([it for it in rounds if it.problem not in hiding])
         # A trace does not show which way is forwards, so a window's placement can mimic a kick.
         branches = any(it.transitions.ending in ("window", "tree") for it in rounds)
         yield (it for it in momenta.momentum(whole) if not (branches and it.id in _FIRST_KICK))
@@ -145,10 +149,7 @@ def _of_relatives(
         one_step = all((it.transitions.length == 1).all() for it in proposals)
         yield map(relatives.of_one_step, found) if one_step else found
     yield relatives.window(smooth, set(failures))
-    trees = [it for it in smooth if it.forest]
-    yield stops.directions(trees)
-    if trees and "selection" in failures:
-        yield picks.selection(trees, [])
+    yield _of_trees([it for it in smooth if it.forest], [], failures)
 
 
 def by_problem(rounds: list[Observation]) -> list[list[Observation]]:

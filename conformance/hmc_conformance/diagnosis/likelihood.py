@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import optimize
+import scipy  # which loads `optimize` only when it is used
 
 from hmc_conformance.diagnosis.hypotheses import HYPOTHESES
 from hmc_conformance.diagnosis.kernel import Hypothesis, Kernel
@@ -78,6 +78,6 @@ def _fit(view: Likelihood, row: Hypothesis) -> _Fit:
     costs = list(map(cost, row.grid))
     i = int(np.argmin(costs))
     bounds = row.grid[max(i - 1, 0)], row.grid[min(i + 1, len(costs) - 1)]
-    found = optimize.minimize_scalar(cost, bounds=bounds, options={"xatol": 10**-_DIGITS / 4})
+    found = scipy.optimize.minimize_scalar(cost, bounds=bounds, options={"xatol": 10**-_DIGITS / 4})
     least, value = min((costs[i], row.grid[i]), (found.fun, found.x))
     return _Fit(-least - _PARAMETER, row, float(value))

@@ -43,11 +43,8 @@ def tuning(groups: list[list[Observation]]) -> Iterator[Cause]:
 
 def _gains(group: list[Observation], index: int) -> Floats:
     """In log likelihood, beyond chance, over a fit to the last value of the setting alone."""
-    tables = [it.transitions for it in group]
-    if (
-        np.concatenate([it.censored | (it.wild & bool(index)) for it in tables]).mean()
-        > _MOST_HIDDEN
-    ):
+    hidden = [it.transitions.censored | (it.transitions.wild & bool(index)) for it in group]
+    if np.concatenate(hidden).mean() > _MOST_HIDDEN:
         return np.zeros(2)
     parts = zip(*(_regressors(it, index) for it in group), strict=True)
     setting, last, present, past = (np.concatenate(part, axis=-1) for part in parts)
@@ -90,12 +87,9 @@ def _mean(rows: Floats) -> Floats:
 
 def _regressors(observation: Observation, index: int) -> tuple[Floats, ...]:
     table, previous = observation.transitions, observation.previous
-    z, setting, later = (
-        table.start_momentum,
-        settings(observation)[index],
-        previous(table.length > 0),
-    )
-    setting = np.where(table.wild & bool(index), np.nan, setting)  # it may have been cut short
+    z, later = table.start_momentum, previous(table.length > 0)
+    cut_short = table.wild & bool(index)
+    setting = np.where(cut_short, np.nan, settings(observation)[index])
     downhill = normal.along(z, observation.starts.gradient)
     present = [features(observation.starts), normal.three(z), norm(z), downhill, np.sign(downhill)]
     alpha = accept_probability(table.energy_error, FLOAT64) * np.where(table.known, 1, np.nan)
@@ -104,22 +98,18 @@ def _regressors(observation: Observation, index: int) -> tuple[Floats, ...]:
 
 
 def refresh(rounds: list[Observation]) -> Iterator[Cause]:
-    moved = _products(after_move := _after(rounds, lambda it: it.moved))
+    """Paths count even if their momenta seemed too odd for them to be audited."""
+    moved = _products(after_move := _after(rounds, lambda moved, _: moved))
     for event, rows in [
-        ("a rejection", _after(rounds, lambda it: ~it.moved & ~it.transitions.wild)),
-        ("a wall or a divergence", _after(rounds, lambda it: ~it.moved & it.transitions.wild)),
+        ("a rejection", _after(rounds, lambda moved, wild: ~moved & ~wild)),
+        ("a wall or a divergence", _after(rounds, lambda moved, wild: ~moved & wild)),
     ]:
         if _keeps(moved) and _differ(moved, other := _products(rows)):
             text = f"It keeps {moved.slope:.2f} after a move, and {other.slope:.2f} of the flipped"
             yield named("momentum-flip", f"{text} one after {event}.")
             return
-    yield from _fresh_part(after_move)
-
-
-def refresh_within(rounds: list[Observation]) -> Iterator[Cause]:
-    """Paths count even if their momenta seemed too odd for them to be read."""
-    tables = filter(None, (it.paths for it in rounds))
-    yield from _fresh_part([it.walk.inner for it in tables if it.walk.inner])
+    within = [it.paths.walk.inner for it in rounds if it.paths and it.paths.walk.inner]
+    yield from _fresh_part(after_move) or _fresh_part(within)
 
 
 def counted_refreshes(rounds: list[Observation]) -> Iterator[Cause]:
@@ -140,12 +130,16 @@ def counted_refreshes(rounds: list[Observation]) -> Iterator[Cause]:
 
 
 def keeps_momentum(rounds: list[Observation]) -> bool:
-    return _keeps(_products(_after(rounds, lambda it: it.moved)))
+    return _keeps(_products(_after(rounds, lambda moved, _: moved)))
 
 
-def _after(rounds: list[Observation], event: Callable[[Observation], Flags]) -> list[Refreshes]:
-    tables = ((it, it.transitions.refreshes) for it in rounds)
-    return [rows.at(it.previous(event(it)) & rows.known) for it, rows in tables if rows]
+def _after(rounds: list[Observation], event: Callable[[Flags, Flags], Flags]) -> list[Refreshes]:
+    """`event` is told whether each transition moved, and whether it was wild."""
+    return [
+        rows.at(it.previous(event(it.moved, it.paths.wild)) & rows.known)
+        for it in rounds
+        if it.paths and (rows := it.paths.refreshes)
+    ]
 
 
 def _products(refreshes: list[Refreshes]) -> Products:
@@ -183,13 +177,14 @@ def window(rounds: list[Observation], failures: set[str]) -> Iterator[Cause]:
     tables = [it.transitions for it in rounds if it.transitions.ending == "window"]
     if tables and "window" in failures:
         length = np.concatenate([it.length[~it.wild] for it in tables])
-        turned = sum(
-            np.logical_or.reduceat(it.walk.step < 0, it.first)[~it.wild].sum() for it in tables
-        )
-        seen, due = 1 - turned / len(length), np.mean(2 / (length + 1))
-        yield named(
-            "one-way-window", f"The start is at an end of {seen:.0%} of them, for {due:.0%}."
-        )
+        turns = (np.logical_or.reduceat(it.walk.step < 0, it.first)[~it.wild] for it in tables)
+        seen, due = 1 - np.concatenate([*turns]).mean(), np.mean(2 / (length + 1))
+        # A tree stops only after a pair of leaves, and one that never turns reads as a window.
+        if seen == 1 and (length % 2).all() and any(np.ptp(it.length) for it in tables):
+            yield named("tree-direction", "All of them go the same way.")
+        else:
+            text = f"The start is at an end of {seen:.0%} of them, for {due:.0%}."
+            yield named("one-way-window", text)
     elif tables and "selection" in failures:
         yield named("tree-weights", "In a window they should be exp(-H).")
 

@@ -45,14 +45,6 @@ class Counted(NamedTuple):
     gap: Floats  # from the leapfrog's prediction, at steps 2 to L
     tolerance: Floats
 
-    def triples(self) -> list[Triple]:
-        """Some of its steps, from all along the chains."""
-        steps = np.argwhere(np.isfinite(self.gap))
-        return [
-            Triple(int(self.transition[i]), self.points.at((i, slice(step, step + 3))))
-            for i, step in steps[:: len(steps) // _ENOUGH | 1]
-        ]
-
 
 def counted_paths(chains: Chains) -> Counted | None:
     """From the chains that have L points for each draw, and whose moves end at the L-th."""

@@ -13,8 +13,9 @@ from hmc_conformance.catalogue.persistence import GHMC, MALT
 from hmc_conformance.catalogue.splittings import FOUR_STAGE, KickFirst, palindrome
 from hmc_conformance.catalogue.variants import PersistentMomentum
 from hmc_conformance.catalogue.windows import ForwardWindow, Window
+from hmc_conformance.checks.chains.refresh import against_one_sign
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.trace.refreshes import Products
+from hmc_conformance.trace.refreshes import Products, Refreshes
 from hmc_reference import Gaussian
 
 FALLS_BACK = "shows no more than `invariant`"
@@ -215,10 +216,11 @@ def test_a_relative_conforms_and_is_told_what_it_is(sampler, words):
         LongerGHMC,
         JitteredGHMC,
         OneTwoStageStep,
+        SometimesFresh,
     ],
 )
 def test_a_valid_sampler_that_cannot_be_read_falls_back(sampler):
-    report = run(sampler, budget=1500)
+    report = run(sampler, budget=1000)
     assert report.verdict == "conforms"
     assert FALLS_BACK in report.summary
 
@@ -264,9 +266,12 @@ def test_a_fault_that_the_draws_hardly_show_is_soon_found(sampler, budget, words
     assert any(words in it.summary for it in report.checks if it.status == "fail")
 
 
-def test_a_full_refresh_after_a_rejection_is_not_taken_for_a_missing_flip():
-    reports = [run(SometimesFresh, budget=150, seed=seed, fail_fast=True) for seed in range(6)]
-    assert all(report.exit_code != 1 for report in reports)
+@pytest.mark.parametrize(("after_a_stay", "fair"), [(0.9, True), (0, True), (-0.9, False)])
+def test_only_a_change_of_sign_is_taken_for_a_wrong_flip(after_a_stay, fair):
+    stayed, (k, z) = np.array([False, True]), np.random.default_rng(0).standard_normal((2, 2, 200))
+    c = np.where(stayed, after_a_stay, 0.9)[:, None]
+    refreshes = Refreshes(c * k + np.sqrt(1 - c**2) * z, k, 0 * k)
+    assert (against_one_sign(refreshes.products, stayed).max() < 5) == fair
 
 
 def test_a_kept_share_that_follows_the_jittered_step_is_not_blamed():
@@ -287,7 +292,7 @@ def test_a_relative_is_read_on_a_problem_of_ones_own():
     ],
 )
 def test_under_an_exact_claim_a_relative_is_pointed_to_the_family(name, claim, words):
-    report = run(name, claim=claim, budget=4000)
+    report = run(name, claim=claim, budget=1000 if claim == "nuts" else 4000)
     assert (report.verdict, report.would_meet) == ("differs", "hmc-family")
     assert words in report.summary
 

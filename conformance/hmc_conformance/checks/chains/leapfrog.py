@@ -68,11 +68,8 @@ def first_kick(observation: Observation, past: Past) -> Events:
     That then leans along the change in the gradient. A momentum of the wrong size, mean or
     covariance does not, and nor does one that keeps some of the last, once that is projected out.
     """
-    table, moved, previous = (
-        observation.transitions,
-        observation.moved[:, None],
-        observation.previous,
-    )
+    table, previous = observation.transitions, observation.previous
+    moved = observation.moved[:, None]
     kept = previous(np.where(moved, table.end_momentum, table.start_momentum))[:_KICKS]
     change = np.where(moved, observation.ends.gradient, table.end.gradient)
     change = previous(change - observation.starts.gradient)[:_KICKS]
@@ -110,16 +107,10 @@ def _another_path(observation: Observation, past: Past) -> Events:
     They are taken for the path once their number has followed L from one problem to another, or
     has held through rejections, and only if the sampler has never been seen to probe.
     """
-    steps, points, moved = (
-        observation.problem.num_steps,
-        len(observation.visited[0]),
-        observation.moved,
-    )
-    readable = observation.readable
+    steps, moved, readable = observation.problem.num_steps, observation.moved, observation.readable
     counted = None if readable else counted_paths(observation)
-    if points > (
-        observation.transitions.length.sum() if readable else np.inf
-    ) or points > steps * len(moved):
+    on_paths = observation.transitions.length.sum() if readable else np.inf
+    if len(observation.visited[0]) > min(on_paths, steps * len(moved)):
         yield Counting(probed=1)
         return
     if past.of(Counting).probed or not (counted or readable):

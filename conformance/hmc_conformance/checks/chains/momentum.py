@@ -44,10 +44,8 @@ def memories(observation: Observation) -> dict[str, Floats]:
 
 @chainwise("momentum", needs="paths")
 def momentum(observation: Observation, past: Past) -> Events:
-    censored, (all_z, judged, fee) = (
-        observation.transitions.censored,
-        innovations(observation, past),
-    )
+    censored = observation.transitions.censored
+    all_z, judged, fee = innovations(observation, past)
     yield HiddenMomenta.of(censored)
     if past.of(HiddenMomenta).often or not judged.any():
         return
@@ -61,6 +59,7 @@ def momentum(observation: Observation, past: Past) -> Events:
     high = np.sign(steepness - usual.squared_gradients / max(usual.count, 1))
     rejected = np.where(observation.previous(~observation.moved), 1, np.nan)
     signs = np.array([high, rejected, np.sign(observation.previous(all_sizes[0]))])[:, rows]
+    learned = _learned(observation, all_z, past)
     yield Bets(
         {
             "The momenta are too large or too small.": np.vstack(
@@ -69,9 +68,7 @@ def momentum(observation: Observation, past: Past) -> Events:
             "The momenta do not have mean 0 and covariance M.": np.vstack(
                 [normal.shifted(axes, 1), normal.stretched(axes)]
             ),
-            "The momenta do not have the distribution N(0, M).": _learned(observation, all_z, past)[
-                :, rows
-            ],
+            "The momenta do not have the distribution N(0, M).": learned[:, rows],
             "The momenta are not Gaussian.": np.vstack(
                 [normal.misshapen(leading), normal.cut(size)]
             ),

@@ -43,7 +43,7 @@ def refresh(observation: Observation, past: Past) -> Events:
     logs = {
         "The momentum that is kept is not the end's after a move, and the start's, flipped, "
         "after a rejection.": np.concatenate(
-            [_against_one_sign(products, it) for it in (stayed, observation.previous(table.wild))]
+            [against_one_sign(products, it) for it in (stayed, observation.previous(table.wild))]
         ),
         "The fresh part of the momentum is too large or too small.": np.concatenate(
             [_against_scale(it, guess, excesses) for it in (products.summed(), within)]
@@ -68,7 +68,7 @@ def noise_within_paths(observation: Observation, past: Past) -> Events:
     yield Bets({"The noise that is added within a path is not N(0, M).": np.vstack(rows)}, fee=fee)
 
 
-def _against_one_sign(products: Products, chosen: Flags) -> Floats:
+def against_one_sign(products: Products, chosen: Flags) -> Floats:
     """Bets that the chosen momenta lean one way on those that were kept, and the others do not.
 
     Under any c ≥ 0, even one that varies, p is less likely to point away from k than a uniform

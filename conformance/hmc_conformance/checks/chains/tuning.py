@@ -109,10 +109,8 @@ def dependence(index: int, observation: Observation, past: Past) -> Events:
     if not (within := bounds(index, observation, past)):
         return
     level, (z, known, fee) = Weights.of(*within), innovations(observation, past)
-    censored, downhill = (
-        observation.transitions.censored,
-        normal.along(z, observation.starts.gradient),
-    )
+    censored = observation.transitions.censored
+    downhill = normal.along(z, observation.starts.gradient)
     by_momentum = level.by_draw(np.vstack([normal.radius(z), downhill, normal.three(z)[:2]]))
     shown = (known | censored) & (not past.of(HiddenSteps).often)
     yield Bets(
@@ -137,13 +135,10 @@ def adaptation(index: int, observation: Observation, past: Past) -> Events:
     (low, high), error = known, table.energy_error
     change = Weights.of(low[:, 1:] - high[:, :-1], high[:, 1:] - low[:, :-1])
     uphill = accept_probability(error, FLOAT64) * np.sign(error) * (np.abs(error) > table.tolerance)
-    counted, label = (
-        judged(observation),
-        f"The {SETTINGS[index]} reacts to how the last path fared.",
-    )
+    label = f"The {SETTINGS[index]} reacts to how the last path fared."
     for name, rule in RULES.items():
         surprise = observation.moved - accept_probability(error, FLOAT64, rule)
-        scores = np.where(counted, [surprise, uphill], 0).reshape(2, chains, draws)
+        scores = np.where(judged(observation), [surprise, uphill], 0).reshape(2, chains, draws)
         yield Bets({label: change.by_chain(scores[..., :-1])}, (name,))
 
 
