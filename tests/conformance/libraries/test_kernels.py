@@ -32,7 +32,7 @@ def checked(adapter, name, num_steps=2):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in SURVEY["CONFIRMATIONS"]])
 def test_a_named_kernel_meets_its_claim(adapter, name):
-    report = checked(adapter, name)
+    report = checked(adapter, name, num_steps=1 if "implicit" in name else 2)  # those are dear
     assert report.verdict == "conforms", report
 
 

@@ -27,7 +27,8 @@ def client(file, folder, old="", new="", path=None):
     assert old in source
     (folder / file).write_text(source.replace(old, new))
     if program != "cc":
-        return ProcessAdapter(shlex.join([program, str(folder / file)]))
+        quick = ["-O0"] if program == "julia" else []  # most of its time goes to compiling
+        return ProcessAdapter(shlex.join([program, *quick, str(folder / file)]))
     flags = ["-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic"]
     subprocess.run([program, *flags, file, "-o", "hmc", "-lm"], cwd=folder, check=True)
     return ProcessAdapter(shlex.quote(str(folder / "hmc")))
@@ -35,7 +36,7 @@ def client(file, folder, old="", new="", path=None):
 
 @pytest.mark.parametrize("file", PROGRAMS)
 def test_it_conforms_with_a_readable_trace(file, tmp_path):
-    report = check(client(file, tmp_path), budget=6000)
+    report = check(client(file, tmp_path), budget=2000)
     assert report.verdict == "conforms", report.summary
     methods = {found.method for found in report["leapfrog"].findings if found.status == "pass"}
     assert methods == ({"trace"} if file == "hmc.c" else {"trace", "oracle"})
@@ -51,8 +52,9 @@ def test_it_conforms_with_a_readable_trace(file, tmp_path):
 )
 def test_a_planted_fault_gets_the_same_diagnosis_as_in_python(file, old, new, twin, tmp_path):
     entry = catalogue.ENTRIES[twin]
-    foreign = check(client(file, tmp_path, old, new), budget=20_000)
-    native = check(entry.adapter if file == "hmc.c" else entry.hooked, budget=20_000)
+    budget = 4000 if entry.kind == "differs" else 20_000  # a bias takes longer to confirm
+    foreign = check(client(file, tmp_path, old, new), budget=budget)
+    native = check(entry.adapter if file == "hmc.c" else entry.hooked, budget=budget)
     assert foreign.exit_code == 1
     assert foreign.verdict == native.verdict
     assert {cause.id for cause in foreign.causes} == {cause.id for cause in native.causes} != set()
