@@ -84,7 +84,7 @@ class AtKnownStep(NamedTuple):
         return np.asarray(fresh & (gap <= error[row] + error[end] + error[before]))
 
     def run_ends(self) -> Integers:
-        """For each row, how far on every row follows from the two before it."""
+        """For each row, the end of the run after it in which each row follows the two before."""
         position, gradient, _, error = self.rows
         gap = norm(
             position[2:] - predict(position[:-2], position[1:-1], gradient[1:-1], self.step_size)
