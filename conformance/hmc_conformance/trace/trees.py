@@ -118,7 +118,7 @@ def _ask_rules(
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """`Trees.went_on`, `turned` and `spoilt`. Within rounding of 0, a test may go either way."""
     left, right, block = _stretches(doubling.shape[1])
-    ends = momentum.take(left, 1), momentum.take(right, 1)
+    ends = [np.asarray(momentum.take(end, 1)) for end in (left, right)]
     total, span = _momentum_sums(momentum), position.take(right, 1) - position.take(left, 1)
     metric = chains.problem.inverse_root
     stretched = chains.whitening.gradient(chains.whitening.unwhitened(span))
