@@ -119,7 +119,8 @@ def _ask_rules(
     """`Trees.went_on`, `turned` and `spoilt`. Within rounding of 0, a test may go either way."""
     left, right, block = _stretches(doubling.shape[1])
     ends = [np.asarray(momentum.take(end, 1)) for end in (left, right)]
-    total, span = _momentum_sums(momentum), position.take(right, 1) - position.take(left, 1)
+    total = _momentum_sums(momentum)
+    span = np.asarray(position.take(right, 1) - position.take(left, 1))
     metric = chains.problem.inverse_root
     stretched = chains.whitening.gradient(chains.whitening.unwhitened(span))
     squares, product = _dot(momentum, momentum), _dot(*ends)
