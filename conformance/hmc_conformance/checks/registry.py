@@ -142,11 +142,6 @@ class Chainwise(NamedTuple):
     late: bool = False
 
     @property
-    def weight(self) -> float:
-        """In the split of its obligation's share. A late one only confirms what another found."""
-        return 0.1 if self.late else 1
-
-    @property
     def method(self) -> Method:
         return METHODS.get(self.needs, "draws")
 

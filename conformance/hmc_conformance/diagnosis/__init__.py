@@ -6,9 +6,7 @@ A cause is named only if it explains the observations and its rivals do not. It 
 from collections.abc import Iterator
 
 from hmc_conformance.causes import named
-from hmc_conformance.checks.chains.start_up import Course, fade_everywhere
 from hmc_conformance.checks.pointwise.probe import Probe
-from hmc_conformance.checks.registry import Past
 from hmc_conformance.diagnosis import (
     decisions,
     drivers,
@@ -34,7 +32,7 @@ _FIRST_KICK = ("half-kick", "stale-gradient")
 
 
 def causes(
-    rounds: list[Observation], refutations: list[Finding], pasts: list[Past], probe: Probe | None
+    rounds: list[Observation], refutations: list[Finding], fades: bool, probe: Probe | None
 ) -> list[Cause]:
     """`probe` is there if a pointwise check failed. Its answers are exact, so they come first."""
     failures = {finding.obligation: finding for finding in reversed(refutations)}
@@ -43,7 +41,6 @@ def causes(
     early = any(it.transient for it in refutations) and not (
         lasts or failures.keys() & _NO_START_UP
     )
-    fades = early and fade_everywhere([it.of(Course) for it in pasts])
     departs = any(
         (it.obligation, it.method) == ("leapfrog", "trace") and not is_statistical(it)
         for it in refutations
@@ -53,7 +50,7 @@ def causes(
         *next(filter(None, map(list, _explanations(rounds, failures, departs))), []),
     ]
     # A fitted fault explains an error better than the course of that error does.
-    if fades and all(it.valid or it.id == "momentum-persists" for it in found):
+    if early and fades and all(it.valid or it.id == "momentum-persists" for it in found):
         found.insert(0, named("start-up"))
     return [it for i, it in enumerate(found) if all(it.id != other.id for other in found[:i])]
 

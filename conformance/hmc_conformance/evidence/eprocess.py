@@ -7,6 +7,7 @@ average ever reaches 1/δ with probability at most δ.
 """
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +55,12 @@ class LogWealth(NamedTuple):
     def of(cls, payoffs: dict[str, Floats]) -> "LogWealth":
         """Each label gets an equal share, and splits it among its rows and the stakes."""
         widths = [len(rows) for rows in payoffs.values()]
+        # Neighbours with as many observations are taken together, to save on small calls.
+        alike = groupby(payoffs.values(), key=lambda rows: rows.shape[1])
         return cls(
             tuple(np.repeat(list(payoffs), widths).tolist()),
             -np.log(np.repeat(widths, widths) * len(payoffs) * len(STAKES)),
-            np.hstack([_log_growth(rows) for rows in payoffs.values()]),
+            np.hstack([_log_growth(np.vstack([*group])) for _, group in alike]),
         )
 
     def then(self, later: "LogWealth") -> "LogWealth":

@@ -1,6 +1,6 @@
 """All the evidence of a run, under one bound, and which of it can be trusted."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
 # Coupled chains can look biased although each is right. So bets on batches count only once
 # independence has had this many rounds to fail in, or the run is over.
 _SETTLING_BATCHES = 6
+_IN_RESERVE = 0.2  # of its weight, for a problem that most runs never come to
 _CURVE_SPACING = 1.1  # the least ratio of transitions between two points of a plotted curve
 
 
@@ -30,16 +31,17 @@ class Source(NamedTuple):
 
 
 def false_alarm_shares(obligations: Collection[str], absent: Collection[Need]) -> dict[str, float]:
-    """δ is split evenly among the obligations that can bet, and then among each one's checks."""
+    """δ is split evenly among the obligations that can bet, and then among each one's checks.
+
+    A late check sees nothing until another has failed, so it takes no part of their δ.
+    """
     betting = {
-        name: it
+        name: it.obligation
         for name, it in CHAINWISE.items()
-        if it.bets and it.obligation in obligations and it.needs not in absent
+        if it.bets and not it.late and it.obligation in obligations and it.needs not in absent
     }
-    weights: dict[str, float] = defaultdict(float)
-    for check in betting.values():
-        weights[check.obligation] += check.weight
-    return {name: it.weight / weights[it.obligation] / len(weights) for name, it in betting.items()}
+    counts = Counter(betting.values())
+    return {name: 1 / counts[obligation] / len(counts) for name, obligation in betting.items()}
 
 
 class RunEvidence:
@@ -47,6 +49,7 @@ class RunEvidence:
         self._obligations = settings.claimed.obligations
         self.needed = settings.claimed.closure(settings.only or self._obligations)
         weights = np.array([(plan.early, plan.late) for plan in plans])
+        weights = weights * [[_IN_RESERVE if plan.reserve else 1] for plan in plans]
         weights = (weights / weights.sum(axis=0)).mean(axis=1) / 2
         places = {plan.name: weight for plan, weight in zip(plans, weights, strict=True)}
         places[POOL] = 1 / 2
@@ -58,7 +61,7 @@ class RunEvidence:
         shares = false_alarm_shares(self._obligations, [need for need in never if never[need]])
         bound = settings.false_alarm / (1 + batched)
         self.checks = {
-            (batch, name): CheckEvidence(check, places, bound * shares.get(name, 0))
+            (batch, name): CheckEvidence(check, places, bound * shares.get(name, check.late))
             for batch in (False, True)[: 1 + batched]
             for name, check in CHAINWISE.items()
             if check.obligation in self.needed
@@ -75,6 +78,9 @@ class RunEvidence:
     def shared(self) -> Past:
         """The tallies of `sample` that are common to all the problems."""
         return self._tallies[Source(POOL)]
+
+    def forget(self, source: Source, kind: type[Tally]) -> None:
+        del self._tallies[source][kind]
 
     def pasts(self) -> list[Past]:
         return list(self._tallies.values())
@@ -145,10 +151,10 @@ class RunEvidence:
     def open_obligations(self) -> set[str]:
         return {CHAINWISE[name].obligation for name in self.open_checks()}
 
-    def lead(self, source: Source, obligations: Collection[str], late: bool = False) -> float:
-        """The most log evidence that this source alone has given against those obligations."""
-        watching = (it for it in self._through(source.batch) if it.check.obligation in obligations)
-        leads = (each.lead(source.problem) for each in watching if each.check.late == late)
+    def lead(self, source: Source, checks: Collection[str]) -> float:
+        """The most log evidence that this source alone has given to any of those checks."""
+        watching = filter(None, (self.checks.get((source.batch, name)) for name in checks))
+        leads = (each.lead(source.problem) for each in watching)
         return max((lead for lead in leads if lead is not None), default=0)
 
     def findings(self) -> list[Finding]:
@@ -176,7 +182,8 @@ class RunEvidence:
     @property
     def threshold(self) -> float:
         """The log evidence at which a curve's obligation fails."""
-        return min((it.threshold for it in self.checks.values() if it.check.bets), default=0)
+        early = (it for it in self.checks.values() if it.check.bets and not it.check.late)
+        return min((it.threshold for it in early), default=0)
 
     def _settle(self, evidence: CheckEvidence, spent: int) -> None:
         evidence.settle(spent)

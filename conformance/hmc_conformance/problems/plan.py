@@ -1,6 +1,9 @@
 """What the schedule needs to know about a problem, before that problem is built."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+# A sampler may read `problem.bounds`, move only some coordinates at a time, or keep its momentum.
+Trait = Literal["bounds", "blocks", "kept momentum"]
 
 
 class Plan(NamedTuple):
@@ -14,8 +17,8 @@ class Plan(NamedTuple):
     moves: float = 0.7  # the share of moves to aim at, where the step size is free
     float32: bool = True  # whether float32 can do it
     extreme: bool = False  # a correct sampler may be stuck on it
-    reserve: bool = False  # it is run only once the first problem's trace is lost
-    bounded: bool = False  # it is there for samplers that use `problem.bounds`
+    reserve: bool = False  # it is run only once the draws alone must show a bias
+    suits: Trait | None = None
     dimension: int = 1
     num_steps: int = 1
     wall: bool = False

@@ -4,7 +4,7 @@ Most are stated in the coordinates in which the mass is the identity, and then m
 richest mass that the sampler supports. So their acceptance rates do not depend on that mass.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import Claim
 
 KINDS = ("identity", "diagonal", "dense")
-_WIDE_SHARE = 3  # of the later transitions, where the whole family is claimed
 _FULL_MATRICES = 200  # above this dimension, a description gives only the diagonals
 
 
@@ -83,9 +82,14 @@ def _box(mass: Floats) -> dict[str, Any]:
     return {"name": "boxed-gaussian", **shape}
 
 
-def _ridge(mass: Floats) -> dict[str, Any]:
-    """Each two coordinates have correlation 0.9, which the mass knows nothing of."""
-    return {"name": "gaussian", "mean": _centre(mass), "covariance": 0.9 + np.eye(len(mass)) / 10}
+def _ridge(correlation: float) -> Recipe:
+    """Each two coordinates have that correlation, which the mass knows nothing of."""
+
+    def target(mass: Floats) -> dict[str, Any]:
+        covariance = correlation + (1 - correlation) * np.eye(len(mass))
+        return {"name": "gaussian", "mean": _centre(mass), "covariance": covariance}
+
+    return Recipe(target)
 
 
 def _product(law: str, frequencies: Any) -> Recipe:
@@ -137,7 +141,8 @@ def _alike(count: int) -> Floats:
 # fmt: off
 _ROWS = [
     Row(Plan("correlated Gaussian", 30, 12), _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
-    Row(Plan("wide Gaussian", 22, 1), _independent(_many(200)), 200, 0.63, 4, "diagonal", 3000),
+    Row(Plan("wide Gaussian", 22, 1, suits="kept momentum"),
+        _independent(_many(200)), 200, 0.63, 4, "diagonal", 3000),
     Row(Plan("NaN wall", 9, 6), _wall([1], "nan"), 1, 1.2, 3, "identity"),
     Row(Plan("NaN-gradient wall", 8, 5), _wall(_THREE, "nan-gradient"), 3, 0.37, 4, "dense"),
     Row(Plan("small Gaussian", 6, 11), _gaussian([1.55, 1, 0.6]), 3, 1.04, 2, "dense", 0.1),
@@ -153,7 +158,7 @@ _ROWS = [
     Row(Plan("Huber", 1, 3), _product("huber", _THREE), 3, 1.3, 1, "diagonal"),
     Row(Plan("banana", 1, 4), _fixed("banana", curvature=0.3), 3, 0.62, 3, "identity"),
     Row(Plan("funnel", 1, 4), _fixed("funnel", scale=1), 3, 0.53, 3, "identity"),
-    Row(Plan("box", 1, 3, bounded=True), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
+    Row(Plan("box", 1, 3, suits="bounds"), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
     # Long chains meet what a sampler does only after 100 or 1,000 draws, such as adapting.
     Row(Plan("long chains", 2, 5, draws=1200), _gaussian(_TWELVE), 12, 0.8, 2, "diagonal"),
     Row(Plan("long-path Gaussian", 0.5, 0.5), _gaussian(_THREE), 3, 0.29, 37, "dense"),
@@ -183,36 +188,59 @@ _TREE_ROWS = [
     # One stiff direction makes the weights unequal, and the slow ones keep a tree from turning.
     Row(Plan("depth limit", 0.3, 0.3, most=32),
         _independent([1, *_many(11) / 2000]), 12, 1.7, 3, "identity"),
+    # A wrong pick from a tree shows most in the draws with one frequency, or beside a wall.
+    Row(Plan("even trees", 0.1, 25, reserve=True), _gaussian([1]), 1, 0.9, 3, "identity"),
+    Row(Plan("walled trees", 0.1, 20, reserve=True), _wall(_THREE, "inf"), 3, 0.4, 3, "dense"),
 ]
 
 # Where there is no trace to audit, only the draws can show a fault, and they show it best under
 # strain. Many alike coordinates add up a small error in each. In one or two, the shape of an error
 # can be learned. A target that is wider than the mass expects strains the sampler's own geometry.
 _STRAIN_ROWS = [
-    Row(Plan("round Gaussian", 32, 14), _independent(_alike(200)), 200, 0.52, 3, "diagonal"),
-    Row(Plan("one-step round Gaussian", 26, 12, moves=0.5),
+    Row(Plan("round Gaussian", 32, 22), _independent(_alike(200)), 200, 0.52, 3, "diagonal"),
+    Row(Plan("one-step round Gaussian", 26, 18, moves=0.5),
         _independent(_alike(200)), 200, 0.76, 1, "diagonal"),
-    Row(Plan("strained Gaussian", 6, 7, moves=0.35), _gaussian(_alike(30)), 30, 1.02, 2, "dense"),
-    Row(Plan("broad Gaussian", 6, 18, moves=0.6), _gaussian([0.25]), 1, 7.2, 3, "identity"),
+    # An error in what a sampler keeps between draws builds up along a chain.
+    Row(Plan("long round chains", 3, 14, draws=60),
+        _independent(_alike(200)), 200, 0.58, 2, "diagonal"),
+    Row(Plan("strained Gaussian", 6, 4, moves=0.35), _gaussian(_alike(30)), 30, 1.02, 2, "dense"),
+    Row(Plan("broad Gaussian", 4, 7, moves=0.6), _gaussian([0.25]), 1, 7.2, 3, "identity"),
     Row(Plan("broad quartic", 6, 20, moves=0.35),
         _product("quartic", [0.5]), 1, 3.2, 2, "identity"),
-    Row(Plan("narrow ridge", 8, 40, moves=0.76), Recipe(_ridge), 2, 0.38, 2, "identity"),
-    Row(Plan("strained ridge", 2, 14, moves=0.35), Recipe(_ridge), 2, 0.63, 1, "identity"),
-    Row(Plan("long ridge", 4, 7, moves=0.6), Recipe(_ridge), 12, 0.25, 3, "identity"),
-    Row(Plan("quartic", 6, 7, moves=0.45), _product("quartic", _alike(30)), 30, 0.6, 3, "dense"),
-    Row(Plan("box", 2, 6, moves=0.6, bounded=True), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
-    Row(Plan("box", 3, 1, bounded=True), Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
+    Row(Plan("long-path Gaussian", 5, 18, moves=0.6), _gaussian([1]), 1, 1.15, 6, "identity"),
+    Row(Plan("unstable Gaussian", 2, 12, moves=0.35), _gaussian([1]), 1, 2.03, 7, "identity"),
+    Row(Plan("ridge", 5, 16, moves=0.76), _ridge(0.9), 2, 0.38, 2, "identity"),
+    Row(Plan("narrow ridge", 5, 14, moves=0.55, suits="blocks"),
+        _ridge(0.99), 2, 0.23, 2, "identity"),
+    Row(Plan("strained ridge", 2, 10, moves=0.35), _ridge(0.9), 2, 0.63, 1, "identity"),
+    Row(Plan("long ridge", 3, 4, moves=0.6), _ridge(0.9), 12, 0.25, 3, "identity"),
+    Row(Plan("long-path Gaussian", 2, 6), _independent(_alike(30)), 30, 0.72, 7, "diagonal"),
+    Row(Plan("quartic", 6, 4, moves=0.45), _product("quartic", _alike(30)), 30, 0.6, 3, "dense"),
+    Row(Plan("strained wall", 4, 10), _wall([1], "nan-gradient"), 1, 0.8, 2, "identity"),
+    Row(Plan("box", 2, 4, moves=0.6, suits="bounds"), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
+    Row(Plan("box", 3, 1, suits="bounds"), Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
 ]
 _BESIDE_STRAIN = 0.1, 0.2  # of their early and late shares, which the other problems then keep
 # fmt: on
 
+# Early and late shares under hmc-family. A kept momentum hides least where d is large, and one
+# dimension cannot be read if the step varies.
+_FAMILY_SHARES = {
+    "correlated Gaussian": (60, 14),
+    "wide Gaussian": (50, 3),
+    "NaN wall": (2, 3),
+    "NaN-gradient wall": (14, 6),
+    "small Gaussian": (16, 12),
+    "one-step Gaussian": (1, 4),
+}
+
 
 def standard_problems(claim: Claim, richest: MassKind) -> list[Row]:
     rows = [_ROWS[0], *_TREE_ROWS, *_ROWS[1:]] if claim.trajectory == "tree" else _ROWS
-    if claim.trajectory == "any":  # an unknown persistence hides least where d is large
-        wide = rows[1]._replace(plan=rows[1].plan._replace(late=_WIDE_SHARE))
-        rows = [rows[0], wide, *rows[2:]]
-        rows += [_in_reserve(row) for row in _STRAIN_ROWS if not row.target.wall]
+    if claim.trajectory == "any":
+        rows = [_reshared(row, _FAMILY_SHARES.get(row.plan.name)) for row in rows]
+    if claim.trajectory in ("fixed", "any"):
+        rows = rows + [_in_reserve(row) for row in _STRAIN_ROWS if not row.target.wall]
     if not claim.audit:
         rows = _STRAIN_ROWS + [_beside_strain(row) for row in rows if row.plan.name != "box"]
     return [_planned(row._replace(mass=min(row.mass, richest, key=KINDS.index))) for row in rows]
@@ -226,10 +254,14 @@ def _planned(row: Row) -> Row:
     return row._replace(plan=plan)
 
 
+def _reshared(row: Row, shares: Iterable[float] | None) -> Row:
+    early, late = (row.plan.early, row.plan.late) if shares is None else shares
+    return row._replace(plan=row.plan._replace(early=early, late=late))
+
+
 def _in_reserve(row: Row) -> Row:
     return row._replace(plan=row.plan._replace(early=row.plan.early / 10, reserve=True))
 
 
 def _beside_strain(row: Row) -> Row:
-    early, late = np.multiply(_BESIDE_STRAIN, (row.plan.early, row.plan.late))
-    return row._replace(plan=row.plan._replace(early=early, late=late))
+    return _reshared(row, np.multiply(_BESIDE_STRAIN, (row.plan.early, row.plan.late)))

@@ -8,7 +8,8 @@ from hmc_conformance.experiments.driver import RunDriver
 from hmc_conformance.experiments.session import Profile
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
 from hmc_conformance.problems.plan import Plan
-from hmc_conformance.report import Exercised, Warmed
+from hmc_conformance.report import Warmed
+from hmc_conformance.run.schedule import Schedule
 from hmc_conformance.run.tasks import Outcome, Round
 from hmc_conformance.trace.driven import OPENING_MOVES
 
@@ -18,7 +19,7 @@ _KEPT = 4  # rounds in which causes are sought
 _MOSTLY_READ = 0.75  # of the chains on a problem
 
 
-class DriverSchedule:
+class DriverSchedule(Schedule):
     """The budget counts a call's warm-up and draws once, however many chains it runs."""
 
     def __init__(self, profile: Profile) -> None:
@@ -62,12 +63,6 @@ class DriverSchedule:
             self._rounds -= 1
         else:
             self._warmed[plan] += outcome.warmed
-
-    def closing(self, evidence: RunEvidence, spent: int) -> list[Round]:
-        return []
-
-    def exercised(self) -> list[Exercised]:
-        return []
 
     def lost_traces(self) -> dict[str, str]:
         """On an extreme problem a correct sampler's paths may blow up where it is stuck. So there

@@ -22,13 +22,14 @@ _KEPT, _KEPT_STATES, _KEPT_NUMBERS = 3000, 100_000, 2_000_000  # in which causes
 _AUDITED_LENGTH = 24  # of a chain, where each of its transitions is judged by itself
 _VARIETY = (1, 1 / 2, 4 / 3, 5 / 6, 1 / 3, 1, 2)  # so that no period in a sampler goes unmet
 # Where the settings are free, some bets of an audit win once a chain. So early chains are brief.
-_BRIEF, _BRIEF_UNTIL = (2, 3, 2, 4, 2, 2, 12), 80  # transitions, for each early share of a plan
+_BRIEF, _BRIEF_UNTIL = (2, 3, 2, 12, 2, 4, 16), 80  # transitions, for each early share of a plan
 _EFFORT = 50  # a bias of δ standard deviations shows in about this many over δ² independent draws
 _LONGEST_ORDINARY = 512
 _LONG_PLAN = 120  # the shortest chain that serves a plan for long ones
 _TREE_LENGTH, _BATCH_LENGTH, _DEAR_LENGTH = 12, 16, 4
 _SETTLING = 5  # times the draws in which a chain forgets: under 1% of its start is then left
 _HUNT = 10_000  # transitions
+_SETBACK = 2  # in log evidence, which a bet that goes on to win may well suffer
 _SMALL_ROUND = 64
 _WIDE = 16  # dimensions, beyond which the first trees could fill the memory
 _FIRST_TRY = 4  # transitions at a step size that is new
@@ -47,11 +48,13 @@ class Arm:
     search: StepSearch
     open: bool = True
     faulty: bool = False
+    confirming: bool = False  # it has had long chains, to see whether an error lasts
     unreadable: str | None = None  # why its trace was lost
     spent: int = 0
     rounds: int = 0
     credit: float = 0
     lead: float = 0  # its log evidence on what is still open
+    best_lead: float = 0
     numbers: float = 0  # the most that a round's record has held for each transition
 
     @property
@@ -72,6 +75,11 @@ class Arm:
         most = self.plan.most or math.inf
         return (max(most, self.budget * _FOLLOW_UP) if self.faulty else most) - self.spent
 
+    def follow(self, lead: float, leads: bool) -> None:
+        """Go on searching the step size, unless this one is winning or long chains have it."""
+        self.lead, self.best_lead = lead, max(self.best_lead, lead)
+        self.search.choose(self.confirming or lead > max(1, self.best_lead - _SETBACK), leads)
+
     def afforded(self, room: int, least: int, fail_fast: bool) -> Iterator[Round]:
         """The rounds that its credit pays for, none of under `least` transitions."""
         if self.plan.draws:
@@ -80,7 +88,7 @@ class Arm:
             least = int(min(least, max(2, self.spent), self.allowance))
         elif not self.spent:
             least = min(least, 2)
-        largest, tried = self._largest(), self._trial_size()
+        largest, tried = self._largest(), self._trial_size(fail_fast)
         if fail_fast and not self.plan.draws:  # a run ends only between rounds
             largest = min(largest, max(_SMALL_ROUND, self.spent // 8))
         while (
@@ -110,6 +118,7 @@ class Arm:
             length = min(length, SHORTEST_LATE * (1 if self.plan.most else 4))
         chains = chains if self.batch_size else int(min(chains, most // length))
         if 0 < chains * length <= (room if self.batch_size else most):
+            self.confirming = True
             yield self.round(chains, length, late=True)
 
     def round(self, chains: int, draws: int, late: bool = False) -> Round:
@@ -160,13 +169,14 @@ class Arm:
         largest = min(largest * (4 if self.plan.draws else 1), MOST_NUMBERS / self._numbers())
         return max(int(largest), 1)
 
-    def _trial_size(self) -> float:
+    def _trial_size(self, fail_fast: bool) -> float:
         """The most for one wave, until a step size has been tried, or a tree's size is known."""
         if self.batch_size or not (
             self.search.searching or (self.trees and self.plan.dimension > _WIDE)
         ):
             return math.inf
-        return max(_FIRST_TRY, 4 * self.search.motion.transitions)
+        is_dear = self._audits_freely and not fail_fast  # such rounds cost us the most
+        return max(_FIRST_TRY, 4 * self.search.motion.transitions) * (4 if is_dear else 1)
 
     def _shape(self, size: int) -> tuple[int, int]:
         """(chains, draws), with at most that many transitions."""
@@ -181,8 +191,13 @@ class Arm:
             length = min(length, max(_FIRST_TRY, math.isqrt(4 * size)))
         if not self.audit and self._is_hunting and length > _AUDITED_LENGTH + math.sqrt(self.spent):
             size = min(size, max(length, self.spent // 16))  # such long ones only measure mixing
-        chains = math.ceil(size / length)
+        # In an audit, a chain that is cut short shows less of what the sampler keeps.
+        chains = max(size // length, 1) if self._audits_freely else math.ceil(size / length)
         return chains, size // chains
+
+    @property
+    def _audits_freely(self) -> bool:
+        return self.audit and self.search.is_free
 
     @property
     def _is_hunting(self) -> bool:
@@ -196,11 +211,7 @@ class Arm:
             return self.plan.draws // (5 if self.trees else 1)
         turn = (self.rounds + self.index) % len(_VARIETY)
         length: float = _AUDITED_LENGTH
-        if (
-            self.audit
-            and self.search.is_free
-            and self.spent < _BRIEF_UNTIL * max(self.plan.early, 4)
-        ):
+        if self._audits_freely and self.spent < _BRIEF_UNTIL * max(self.plan.early, 4):
             return _BRIEF[turn]
         if self.plan.exact and not self.audit:
             length = self._mixing_length()
@@ -208,7 +219,8 @@ class Arm:
                 # Most chains are short, since a bet against a chain's own start needs no mixing.
                 # One on its direction in time needs no second draw either.
                 shortest = 1.5 if self.balanced else 4
-                length = min(length, shortest + math.sqrt(self.spent / (2 * _EFFORT)))
+                repeats = 2 / self.plan.moves - 1  # draws for one, by rejections alone
+                length = min(length, shortest + math.sqrt(self.spent * repeats / (2 * _EFFORT)))
         length = max(round(length * _VARIETY[turn]), 1 if self.balanced and not self.audit else 2)
         if self.audit and (self.trees or self.batch_size):
             return min(length, _TREE_LENGTH if self.trees else _BATCH_LENGTH)

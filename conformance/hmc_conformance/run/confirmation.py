@@ -2,83 +2,102 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import dataclass
 
-import numpy as np
-
-from hmc_conformance.checks.chains.start_up import SHORTEST_LATE, Course
-from hmc_conformance.evidence.of_run import RunEvidence
+from hmc_conformance.checks.chains.start_up import EIGHTHS, SHORTEST_LATE, Course
+from hmc_conformance.checks.registry import CHAINWISE
+from hmc_conformance.evidence.of_run import RunEvidence, Source
 from hmc_conformance.run.arm import Arm
+from hmc_conformance.run.shares import SINGLE_SHARE
 from hmc_conformance.run.tasks import Round
 
 _LONGEST = 512  # draws
-_FEWEST_CHAINS, _ROUND_CHAINS, _LARGEST_ROUND = 24, 6, 4000
-_USUAL_LENGTH = 8  # draws: an error took about the transitions so far, over this, in chains
-_EARLY_DISCOUNT = 4  # log evidence on whole chains says this much less of where an error lasts
-_PATIENCE = 4  # long chains that are stuck or still settling, for each unit of that promise
-_GRACE = 30  # times that patience, for chains that have settled and show nothing yet
-_MIXINGS = 8  # times the draws in which a chain forgets its start, if that can be afforded
-_SINGLE_SHARE = 0.1  # of the budget, if there are batches: beside them `sample` may be very slow
-_CONVINCING = 3  # log evidence from the longest chains, after which shorter ones will do
-_EARLY_DRAWS = 2
+# An arm's budget is to pay for a chain for each so many transitions that the error took to show,
+# within these limits. If those would be too short to mix, it pays for fewer.
+_TRANSITIONS_FOR_A_CHAIN, _FEWEST_CHAINS, _MOST_CHAINS, _MIXING_CHAINS = 16, 14, 128, 32
+_ROUND_CHAINS, _LARGEST_ROUND = 6, 4000
+_FAIR_TRIAL = 0.4  # of the budget, spent in vain where the error showed, before others are tried
+_HOPELESS = 6  # times as much, count chains that are stuck or whose error fades
+_TELLING_LEAD, _TELLING_CHAINS = 5, 24
+
+
+@dataclass
+class Trial:
+    """An arm's long chains. Before them it had `earlier` transitions."""
+
+    length: int
+    earlier: int
+    spent: int = 0
+    eased: bool = False
 
 
 class Confirmation:
-    """Chains are as long as leaves enough of them to show the error again."""
-
     def __init__(
-        self, evidence: RunEvidence, fatal: Collection[str], spent: int, left: int
+        self, evidence: RunEvidence, fatal: Collection[str], spent: int, budget: int
     ) -> None:
-        self._evidence, self._fatal = evidence, fatal
-        self._through_sample = left * _SINGLE_SHARE
-        self._length = _affordable(left, spent / _USUAL_LENGTH)
+        self._evidence, self._fatal, self._budget = evidence, fatal, budget
+        self._chains = min(max(spent / _TRANSITIONS_FOR_A_CHAIN, _FEWEST_CHAINS), _MOST_CHAINS)
+        self._trials: dict[Source, Trial] = {}
 
     def wave(self, arms: list[Arm], spent: int, left: int) -> list[Round]:
+        """On the most promising arm that can afford them."""
         arms = [arm for arm in arms if arm.plan.exact]
-        if self._through_sample <= 0 and any(arm.batch_size for arm in arms):
-            arms = [arm for arm in arms if arm.batch_size]
+        for arm in arms:
+            if self._course(arm.source).is_stuck and arm.search.eases():
+                self._evidence.forget(arm.source, Course)
+                self._trials[arm.source].eased = True
+        single = self._budget * (SINGLE_SHARE if any(arm.batch_size for arm in arms) else 1)
+        unspent = single - sum(it.spent for source, it in self._trials.items() if not source.batch)
         for arm in sorted(arms, key=self._promise, reverse=True):
-            before = arm.spent
-            if rounds := self._rounds(arm, spent, left):
-                self._through_sample -= 0 if arm.batch_size else arm.spent - before
+            budget, room = (self._budget, left) if arm.batch_size else (single, min(left, unspent))
+            trial = self._trials.get(arm.source) or Trial(self._length(arm, budget), arm.spent)
+            # No bet is made until the first few have been seen to settle.
+            size = min(spent // 8, _LARGEST_ROUND) if self._course(arm.source).long_chains else 0
+            before, chains = arm.spent, max(size // trial.length, _ROUND_CHAINS)
+            if rounds := list(arm.late_round(int(room), trial.length, chains)):
+                trial.spent += arm.spent - before
+                self._trials[arm.source] = trial
                 return rounds
         return []
 
-    def _rounds(self, arm: Arm, spent: int, left: int) -> list[Round]:
-        course, lead = self._course(arm), self._lead(arm, late=True)
-        mixing = 2 ** math.ceil(math.log2(_MIXINGS * (arm.search.forgets_in or _LONGEST)))
-        length = max(self._length, min(mixing, _affordable(left, 2 * _FEWEST_CHAINS)))
-        if course.is_stuck:
-            arm.search.ease()
-        if course.lasts and lead > 0:  # then more chains are worth more than longer ones
-            length = min(length, _affordable(left, 4 * course.long_chains))
-        if course.lasts and lead > _CONVINCING:
-            length = min(length, max(mixing, 2 * SHORTEST_LATE))
-        chains = max(_ROUND_CHAINS, min(spent // 8, _LARGEST_ROUND) // length)
-        # No bet is made until the first few have been seen to settle.
-        chains = chains if course.has_settled else min(chains, 2 * _ROUND_CHAINS)
-        rounds, size = list(arm.late_round(left, length, chains)), chains * length
-        # If long chains show nothing, many short ones at the same step show the contrast.
-        if rounds and course.has_settled and lead < 0 and not course.fades and left > 2 * size:
-            rounds += arm.late_round(size, _EARLY_DRAWS, size // _EARLY_DRAWS // 2)
-        return rounds
+    def fades(self) -> bool:
+        """Whether the error was seen to fade on some problem, and to last on none."""
+        courses = map(self._course, self._trials)
+        lasts = any(course.has_settled and course.ends_wrong for course in courses)
+        return any(map(self._has_faded, self._trials)) and not lasts
+
+    def _has_faded(self, source: Source) -> bool:
+        """It is surely smaller. Or bets that won early are losing, and should have won twice."""
+        course, trial = self._course(source), self._trials[source]
+        early, late = self._lead(source, late=False), self._lead(source, late=True)
+        expected = early * trial.spent / 2 / max(trial.earlier, 1)
+        telling = early > _TELLING_LEAD and course.long_chains >= _TELLING_CHAINS
+        lost = expected > 2 * self._evidence.threshold and late < 1 and not trial.eased
+        return course.fades or (telling and lost and not course.is_stuck)
+
+    def _length(self, arm: Arm, budget: float) -> int:
+        """A power of two."""
+        mixing = 2 * EIGHTHS * (arm.search.forgets_in or _LONGEST)
+        length = max(budget / self._chains, min(mixing, budget / _MIXING_CHAINS))
+        return int(2 ** int(math.log2(min(max(length, SHORTEST_LATE), _LONGEST))))
 
     def _promise(self, arm: Arm) -> float:
-        course = self._course(arm)
-        wasted: float = course.long_chains
-        if course.has_settled and not course.fades:
-            wasted = wasted / _GRACE if self._lead(arm, late=True) < 1 else 0
-        if arm.search.forgets_in is None:
-            wasted += _PATIENCE
-        early = min(self._lead(arm, late=False), self._evidence.threshold)
-        return early / _EARLY_DISCOUNT + self._lead(arm, late=True) - wasted / _PATIENCE
+        """Up to 1 for what whole chains showed there and 1 for long ones, less what was wasted."""
+        source, threshold = arm.source, self._evidence.threshold
+        promise = min(self._lead(source, late=False) / threshold, 1)
+        if source not in self._trials:
+            return promise
+        course, late = self._course(source), self._lead(source, late=True)
+        wasted = self._trials[source].spent / self._budget / _FAIR_TRIAL
+        if course.is_stuck or self._has_faded(source):
+            wasted *= _HOPELESS
+        elif course.ends_wrong or late > 1:
+            wasted = 0
+        return promise + late / threshold - wasted
 
-    def _course(self, arm: Arm) -> Course:
-        return self._evidence.past(arm.source).of(Course)
+    def _course(self, source: Source) -> Course:
+        return self._evidence.past(source).of(Course)
 
-    def _lead(self, arm: Arm, late: bool) -> float:
-        return self._evidence.lead(arm.source, self._fatal, late)
-
-
-def _affordable(left: int, chains: float) -> int:
-    length = np.clip(left / max(chains, _FEWEST_CHAINS), SHORTEST_LATE, _LONGEST)
-    return int(2 ** int(math.log2(length)))
+    def _lead(self, source: Source, late: bool) -> float:
+        fatal = (name for name, it in CHAINWISE.items() if it.obligation in self._fatal)
+        return self._evidence.lead(source, [it for it in fatal if CHAINWISE[it].late == late])

@@ -94,9 +94,9 @@ class _Run:
 
     def explain(self) -> None:
         if failures := self.evidence.failures():
-            failed = Failed(
-                self.records, self.evidence.refutations(), self.evidence.pasts(), self.dtype
-            )
+            read = sum((past.of(Read) for past in self.evidence.pasts()), Read())
+            refutations, fades = self.evidence.refutations(), self.schedule.fades()
+            failed = Failed(self.records, refutations, read, fades, self.dtype)
             self.causes = next(self.executor.map(tasks.diagnose, [failed]))
         if failures and (wider := self._wider_claim(failures)):
             self.reread = next(self.executor.map(reread, [(wider, self.records, failures)]))

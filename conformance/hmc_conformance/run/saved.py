@@ -14,6 +14,7 @@ from hmc_conformance.problems.problem import Problem
 from hmc_conformance.report import Exercised, Report
 from hmc_conformance.run.implications import FEWEST_TRANSITIONS
 from hmc_conformance.run.runner import run
+from hmc_conformance.run.schedule import Schedule
 from hmc_conformance.run.tasks import Outcome, Round
 from hmc_conformance.samplers.executor import InlineExecutor
 from hmc_conformance.settings import Settings
@@ -51,7 +52,7 @@ def judge_chains(
     return report
 
 
-class SavedSchedule:
+class SavedSchedule(Schedule):
     def __init__(
         self, problem: Problem, chains: list[Floats], precision: Precision, budget: int | None
     ) -> None:
@@ -73,15 +74,9 @@ class SavedSchedule:
     def update(self, task: Round, outcome: Outcome) -> None:
         self._motion += outcome.motion or Motion()
 
-    def closing(self, evidence: RunEvidence, spent: int) -> list[Round]:
-        return []
-
     def exercised(self) -> list[Exercised]:
         count, stays = self._motion.transitions, self._motion.stays
         return [Exercised(problem=self._problem.name, transitions=count, rejections=stays)]
-
-    def lost_traces(self) -> dict[str, str]:
-        return {}
 
     def notes(self) -> list[str]:
         return (

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from hmc_conformance.trace.motion import Motion
 
-_RUNGS_PER_OCTAVE = 3
+_RUNGS_PER_OCTAVE = 12  # an accurate integrator goes from all moves to none within a few
+_STRIDE = 4  # rungs, the least that the step changes by until the aim is bracketed
 _LOWEST, _HIGHEST = -21 * _RUNGS_PER_OCTAVE, 21 * _RUNGS_PER_OCTAVE
 _NEAR = 0.1  # a share of moves that is this near the aim will do
 _FULL_JUMP = 0.5  # of the squared distance between independent draws: a move as large as the target
@@ -22,6 +23,7 @@ _PLATEAU = (
 _NO_HELP = 0.75
 _TELLING_MOVES = 16
 _EXHAUSTED = 4000  # transitions at one step
+_SCANT, _AMPLE = 0.3, 0.7  # shares of moves
 _MOST_REFUSALS = 6
 _FROZEN = 400  # transitions without a move, which a sampler that moves 1 time in 20 does not reach
 
@@ -101,15 +103,18 @@ class StepSearch:
             # Each problem's own step suits a leapfrog, so only a large change carries over.
             self._habits.rung = self.rung if abs(self.rung) >= _RUNGS_PER_OCTAVE else 0
 
-    def ease(self) -> None:
+    def eases(self) -> bool:
         """Long chains are stuck at this step. If rejections are why, stay below it."""
-        if self._aim and self.motion.moves < self.motion.transitions / 2:
-            self._ceiling, self._rung = self.rung, self.rung - 1
+        share = self.motion.moves / max(self.motion.transitions, 1)
+        if share < _AMPLE:
+            self._ceiling = self.rung + 1 - (_STRIDE if share > _SCANT else 2 * _STRIDE)
+            self._rung = self._ceiling - 1
+        return share < _AMPLE
 
     def backs_off(self) -> bool:
         """After an exception, halve the step for good, unless that has been no help."""
         self._refusals += 1
-        self._ceiling = self.rung - (self._refusals - 1) * _RUNGS_PER_OCTAVE
+        self._ceiling = self.rung - _STRIDE + 1 - (self._refusals - 1) * _RUNGS_PER_OCTAVE
         self._rung = self._ceiling - 1
         return bool(self._aim) and self._refusals <= _MOST_REFUSALS
 
@@ -117,7 +122,7 @@ class StepSearch:
         """Ever faster down to the lowest step, and then round all of those again."""
         if _LOWEST in self._seen:
             return min(self._seen, key=lambda rung: self._seen[rung].transitions)
-        return max(_LOWEST, self.rung - max(max(self._seen) - self.rung, 2))
+        return max(_LOWEST, self.rung - max(max(self._seen) - self.rung, 2 * _STRIDE))
 
     def _varied(self, rung: int) -> int:
         """A fault can all but vanish at one step size, so in time its neighbours take turns."""
@@ -127,7 +132,7 @@ class StepSearch:
 
         if tried(rung) < _EXHAUSTED or not self._habits.stays:
             return rung
-        return min(rung, rung - 1, rung + 1, key=tried)
+        return min(rung, rung - _STRIDE // 2, rung + _STRIDE // 2, key=tried)
 
     def _straining(self, aim: float) -> int:
         """Bracket the aim in growing strides, and bisect."""
@@ -147,7 +152,7 @@ class StepSearch:
         other = min(beyond, key=lambda rung: abs(rung - self.rung))
         if abs(other - self.rung) > 1 and self._lean(other, aim):
             return (other + self.rung) // 2
-        return min(other, self.rung, key=lambda rung: abs(self._rate(rung) - aim))
+        return min(other, self.rung, key=lambda rung: self._least_miss(rung, aim))
 
     def _is_small_enough(self) -> bool:
         """Whether a smaller step would bring no more moves: they are tiny, or that was no help."""
@@ -160,7 +165,7 @@ class StepSearch:
         return is_tiny or share * here.transitions > _NO_HELP * here.moves
 
     def _outward(self, lean: int) -> int:
-        stride = max(1, (max(self._seen) - min(self._seen)))
+        stride = max(_STRIDE, (max(self._seen) - min(self._seen)))
         if lean < 0:
             return max(_LOWEST, self.rung - min(stride, _PLATEAU))
         here = self.motion
@@ -170,10 +175,11 @@ class StepSearch:
                 math.log2(_FULL_JUMP / max(jump * self._dimension, 1e-300)) / 2 * _RUNGS_PER_OCTAVE
             )
             return min(
-                _HIGHEST, self.rung + max(1, min(int(gap), 4 * _RUNGS_PER_OCTAVE), stride // 2)
+                _HIGHEST,
+                self.rung + max(_STRIDE, min(int(gap), 4 * _RUNGS_PER_OCTAVE), stride // 2),
             )
         full = min(r for r, it in self._seen.items() if it.jumps >= _FULL_JUMP * it.moves > 0)
-        return min(self.rung + 1, full + _OVERSHOOT)
+        return min(self.rung + _STRIDE, full + _OVERSHOOT)
 
     def _rate(self, rung: int) -> float:
         """The share of moves, of those that the sampler would make at a tiny step.
@@ -189,8 +195,14 @@ class StepSearch:
             )
         return rate
 
+    def _noise(self, rung: int, aim: float) -> float:
+        return math.sqrt(aim * (1 - aim) / self._seen[rung].transitions)
+
+    def _least_miss(self, rung: int, aim: float) -> float:
+        """A step that has hardly been tried may be nearer to the aim than it looks."""
+        return abs(self._rate(rung) - aim) - 3 * self._noise(rung, aim)
+
     def _lean(self, rung: int, aim: float) -> int:
         """1 if the step there is too small, -1 if too large, and 0 if it is near enough so far."""
-        noise = math.sqrt(aim * (1 - aim) / self._seen[rung].transitions)
-        excess = self._rate(rung) - aim
+        excess, noise = self._rate(rung) - aim, self._noise(rung, aim)
         return 0 if abs(excess) < max(_NEAR, noise) else 1 if excess > 0 else -1

@@ -131,15 +131,15 @@ class Failed(NamedTuple):
 
     records: list[Record]
     refutations: list[Finding]
-    pasts: list[Past]
+    read: Read
+    fades: bool
     dtype: Dtype  # that `sample` showed
 
 
 @np.errstate(all="ignore")
 def diagnose(session: Session, task: Failed) -> list[Cause]:
-    seen = sum((past.of(Read) for past in task.pasts), Read())
     rounds = [
-        Observation.of(it, session, session.rng("diagnosis"), seen=seen) for it in task.records
+        Observation.of(it, session, session.rng("diagnosis"), seen=task.read) for it in task.records
     ]
     if session.settings.adapted:
         return causes_of_driver(rounds, task.refutations)
@@ -147,4 +147,4 @@ def diagnose(session: Session, task: Failed) -> list[Cause]:
     if any(finding.method == "oracle" for finding in task.refutations):
         session.sampler.dtypes["sample"] = task.dtype
         probe = probe_of(session.sampler)
-    return causes(rounds, task.refutations, task.pasts, probe)
+    return causes(rounds, task.refutations, task.fades, probe)

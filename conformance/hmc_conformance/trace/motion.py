@@ -45,6 +45,10 @@ class Motion(Sums):
         return int(LAGS[forgotten.argmax()]) if forgotten.any() else None
 
     @property
+    def has_partial_moves(self) -> bool:
+        return self.moves < self.transitions - self.stays
+
+    @property
     def longest_lag(self) -> int:
         return int(LAGS[np.broadcast_to(self.spans, (3, len(LAGS)))[0] > 0].max(initial=0))
 

@@ -89,9 +89,12 @@ class Observation(Chains):
     def forest(self) -> list[Trees]:
         return forest(self, self.transitions) if self.transitions.ending == "tree" else []
 
-    def after(self, draws: int) -> Self:
-        """The same chains, from that draw on."""
-        return replace(self, states=self.states[:, draws:], calls=None)
+    def last_pieces(self, count: int, of: int) -> Self:
+        """Each chain is cut into `of` equal pieces, and the last `count` become chains."""
+        length = self.shape[1] // of
+        draws = length * np.arange(of - count, of)[:, None] + np.arange(length + 1)
+        pieces = self.states[:, draws].reshape(-1, length + 1, self.problem.dimension)
+        return replace(self, states=pieces, calls=None)
 
 
 def _nudged_inside(problem: Problem, record: Record, outside: Flags) -> Floats:

@@ -16,14 +16,7 @@ def claim_for(entry, claim):
     return "hmc-family" if entry.relative and claim not in ("hmc", "nuts") else claim
 
 
-# A known miss, which the manual states. Its bias shows at only a few step sizes.
-MISSED = {"GibbsKeepsGradient"}
-
-
-@pytest.mark.parametrize(
-    "name",
-    [name for name in named(lambda entry: entry.kind != "exact") if name not in MISSED],
-)
+@pytest.mark.parametrize("name", named(lambda entry: entry.kind != "exact"))
 def test_every_departure_is_caught_and_no_wrong_cause_is_given(name):
     entry = ENTRIES[name]
     report = check(entry.adapter, claim=claim_for(entry, entry.family), fail_fast=True)

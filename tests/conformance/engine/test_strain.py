@@ -23,19 +23,23 @@ def test_a_fault_that_the_problems_own_step_hides_is_invalid(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "most"),
-    [
-        ("FoldsUnderDenseMass", 20_000),
-        ("RiemannianThreeSweeps", 20_000),
-        ("GibbsKeepsCache", 50_000),
-    ],
+    "name", ["FoldsUnderDenseMass", "RiemannianThreeSweeps", "GibbsKeepsCache"]
 )
-def test_faults_of_other_kernels_fail_soon(name, most):
+def test_faults_of_other_kernels_fail_soon(name):
     report = check(adapter(name), fail_fast=True)
-    assert (report.exit_code, report.transitions <= most) == (1, True)
+    assert (report.exit_code, report.transitions <= 20_000) == (1, True)
 
 
-@pytest.mark.parametrize("budget", [2500, 12_000])
+def test_a_step_with_rejections_is_found_for_an_accurate_integrator():
+    first = check(adapter("ThreeStage"), budget=8000).exercised[0]
+    assert 0.15 < first.rejections / first.transitions < 0.45
+
+
+def test_a_difference_that_an_audit_found_is_shown_to_be_a_bias_under_strain():
+    assert check(adapter("CautiousWhereSteep"), budget=80_000).verdict == "invalid"
+
+
+@pytest.mark.parametrize("budget", [5000, 20_000])
 def test_an_error_that_fades_is_named_and_is_not_invalid(budget):
     report = check(adapter("StartsAtRest"), budget=budget)
     assert (report.verdict, [cause.id for cause in report.causes]) == ("differs", ["start-up"])

@@ -5,7 +5,7 @@ is symmetric about 0. Any odd function of that sum has mean 0.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,15 +37,35 @@ class Flows(Tally):
     sums: Any = 0
     squares: Any = 0
 
-    def payoffs(self, totals: Floats, draws: int) -> tuple[Floats, Floats]:
-        """On each flow, and on the mixture of them that would have done best so far."""
-        variances = (self.squares + 1e-30 + np.zeros(len(totals))) / max(self.count, 1)
-        standard = totals / np.sqrt(variances * draws)[:, None]
+    @classmethod
+    def of(cls, totals: Floats, transitions: int) -> Self:
+        return cls(transitions, total(totals), norm(totals) ** 2)
+
+    def payoffs(self, totals: Floats, these: Self) -> tuple[Floats, Floats]:
+        """Each flow within ±1, and payoffs on the mixture that would have done best so far.
+
+        A total's square is the same in reverse, so those of `these` chains may set the scale too.
+        """
+        variances = (self.squares + these.squares + 1e-30) / (self.count + these.count)
+        standard = totals / np.sqrt(variances * these.count / totals.shape[1])[:, None]
         weights = normal.shrunk(
             self.sums / np.sqrt(variances * max(self.count, 1)), np.ones(len(totals))
         )
         mixture = weights @ standard / max(norm(weights), 1e-300)
-        return either_sign(np.tanh(standard)), 1 + np.tanh(mixture)[None]
+        return np.tanh(standard), 1 + np.tanh(mixture)[None]
+
+
+@dataclass(frozen=True)
+class Jumps(Tally):
+    """The moves, and the sums of their log lengths and of the squares: all the same in reverse."""
+
+    count: int = 0
+    sums: float = 0
+    squares: float = 0
+
+    def standard(self, lengths: Floats) -> Floats:
+        mean, square = np.divide((self.sums, self.squares), max(self.count, 1))
+        return np.asarray((lengths - mean) / np.sqrt(abs(square - mean**2) + 1e-30))
 
 
 class Turns(Flows):
@@ -61,25 +81,28 @@ def _crossed(features: Floats) -> Floats:
 
 @early_and_late("detailed-balance", needs="exact starts")
 def one_way_moves(observation: Observation, past: Past) -> Events:
-    z = observation.scores
+    z, moved = observation.scores, observation.moved.reshape(observation.shape)
     x = np.vstack([normal.rough_radius(z), normal.three(z)])
-    step, jump = np.diff(x), np.log(total(np.diff(z, axis=1) ** 2) / z.shape[-1] + 1e-300)
-    moved = observation.moved.reshape(observation.shape)
-    typical = total(jump * moved) / np.maximum(total(1.0 * moved), 1)  # the same in reverse
-    by_size = [np.sign(step), np.tanh(step), np.tanh(step**3)]
-    by_jump = np.tanh(step) * np.tanh(jump - typical[:, None])
+    step, jump = np.diff(x), np.log(total(np.diff(z, axis=1) ** 2) + 1e-300) * moved
+    yield (jumps := Jumps(moved.sum(), jump.sum(), np.square(jump).sum()))
+    by_size = np.array([np.sign(step), np.tanh(step), np.tanh(step**3)])
+    by_jump = np.sign(step) * waves((jumps + past.of(Jumps)).standard(jump), 2)[:, None]
+    of_radius, *of_others = total(np.vstack([by_size, by_jump])).swapaxes(0, 1)
     by_place = [
         _crossed(np.vstack([np.ones_like(x[:1]), it])) for it in waves(x[:2], _WAVES).swapaxes(0, 1)
     ]
-    totals = np.vstack([*map(total, [*by_size, by_jump]), *by_place])
-    each, mixture = past.of(Flows).payoffs(totals, observation.shape[1])
+    totals = np.vstack([of_radius, *of_others, *by_place])
+    yield (flows := Flows.of(totals, moved.size))
+    each, mixture = past.of(Flows).payoffs(totals, flows)
     yield Bets(
         {
-            "Some moves are made more often than their reverses.": each,
+            "Moves outwards differ from moves inwards.": either_sign(each[: len(of_radius)]),
+            "Some moves are made more often than their reverses.": either_sign(
+                each[len(of_radius) :]
+            ),
             "The chains look different when they are read backwards.": mixture,
         }
     )
-    yield Flows(moved.size, total(totals), norm(totals) ** 2)
     yield Passed(moved.size)
 
 
@@ -93,8 +116,8 @@ def circulation(observation: Observation, past: Past) -> Events:
     # The way that each move turns, besides the area that it sweeps, which long moves swamp.
     swept = x[..., :-1] * np.roll(x[..., 1:], 1, 0) - x[..., 1:] * np.roll(x[..., :-1], 1, 0)
     totals = np.vstack([total(np.sign(swept)), total(swept), _crossed(z)])
-    each, mixture = past.of(Turns).payoffs(totals, observation.shape[1])
-    fixed = each.reshape(2, len(totals), -1)[:, : 2 * len(x)].reshape(4 * len(x), -1)
+    yield (turns := Turns.of(totals, observation.moved.size))
+    each, mixture = past.of(Turns).payoffs(totals, turns)
+    fixed = either_sign(each[: 2 * len(x)])
     summary = "The chains circulate: they turn one way more often than the other."
     yield Bets({summary: np.vstack([fixed, mixture.repeat(len(fixed), axis=0)])})
-    yield Turns(z[0, :, 1:].size, total(totals), norm(totals) ** 2)

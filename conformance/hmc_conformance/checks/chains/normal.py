@@ -16,9 +16,9 @@ from hmc_reference.arithmetic import FLOAT64, Floats
 
 _SHIFTS = np.array([0.6, -0.6, 2.2, -2.2])  # a mild one and a gross one, in standard deviations
 _VARIANCES = np.array([1.6, 0.5])
-_FAR = 5  # further out than this, float32's rounding is no longer rare beside the tail itself
+FAR = 5  # further out than this, float32's rounding is no longer rare beside the tail itself
 _RADIUS_CUTS = np.arange(0.75, 4, 0.75)[:, None]
-_COORDINATE_CUTS = np.arange(1.75, _FAR, 0.25)
+_COORDINATE_CUTS = np.arange(1.75, FAR, 0.25)
 _BLOCK = 12  # the leading coordinates, whose covariances are learned too
 _STANDS_OUT = 20  # a squared z-score that chance does not give among some thousands of entries
 
@@ -40,7 +40,7 @@ def three(z: NDArray[Any]) -> NDArray[Any]:
 def radius(z: Floats) -> Floats:
     """|z|, mapped to N(0, 1)."""
     scores = special.ndtri(special.chdtr(z.shape[-1], total(z * z)))
-    return np.asarray(np.clip(scores, -_FAR, _FAR))[None]
+    return np.asarray(np.clip(scores, -FAR, FAR))[None]
 
 
 def rough_radius(z: Floats) -> Floats:
@@ -67,12 +67,12 @@ def shifted(scores: Floats, strengths: int = 2) -> Floats:
 
 
 def shifted_by(scores: Floats, shifts: Floats) -> Floats:
-    return _ratios(np.clip(scores, -_FAR, _FAR), shifts, shifts**2 / 2)
+    return _ratios(np.clip(scores, -FAR, FAR), shifts, shifts**2 / 2)
 
 
 def stretched(scores: Floats) -> Floats:
     """Against a variance of 1."""
-    return _ratios(np.minimum(scores**2, _FAR**2), (1 - 1 / _VARIANCES) / 2, np.log(_VARIANCES) / 2)
+    return _ratios(np.minimum(scores**2, FAR**2), (1 - 1 / _VARIANCES) / 2, np.log(_VARIANCES) / 2)
 
 
 def cut(radii: Floats) -> Floats:

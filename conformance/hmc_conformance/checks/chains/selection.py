@@ -137,10 +137,26 @@ def _payoffs(group: Candidates, landing: NDArray[Any]) -> dict[str, Floats]:
             )[:, None]
             + odds / 2
         ),
-        "Which point is picked depends on the directions in which the tree grew.": tilted(
-            *((age == k) * same for k in range(3))
+        "Which point is picked depends on the directions in which the tree grew.": np.dstack(
+            [
+                tilted(*((age == k) * same for k in range(3))),
+                _tied(odds, step, doubling)[:, trees, doubling[trees, drawn]]
+                * (odds[:, trees, drawn] / claimed),
+            ]
         ),
     }
+
+
+def _tied(odds: Floats, step: NDArray[Any], doubling: NDArray[Any]) -> Floats:
+    """(schemes, trees, doublings): how much likelier a draw from each is, if one random number sets
+    a doubling's direction and whether the draw moves to it. A trace hides which way is forwards.
+    """
+    members = 1.0 * (doubling[..., None] == np.arange(doubling.max(initial=1) + 1))
+    shares = (odds.swapaxes(0, 1) @ members).swapaxes(0, 1)
+    sides = np.multiply.outer([1, -1], np.sign(step[:, None] @ members).swapaxes(0, 1))
+    moves = np.clip(2 * np.nan_to_num(shares / shares.cumsum(axis=-1)) - (sides < 0), 0, 1)
+    moves[..., :-1] *= np.cumprod(1 - moves[..., :0:-1], axis=-1)[..., ::-1]
+    return np.where(shares > 0, moves.mean(axis=0) / shares, 0)
 
 
 def _per_point(totals: Floats) -> Floats:

@@ -8,126 +8,124 @@ error has stopped shrinking.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.chains.waves import waves
-from hmc_conformance.checks.registry import Errors, Events, Need, Past, Run, Tally, chainwise
+from hmc_conformance.checks.registry import Bets, Errors, Events, Need, Past, Run, Tally, chainwise
 from hmc_conformance.numerics import total
 from hmc_conformance.problems.scores import LARGEST_SCORE
-from hmc_conformance.trace.motion import FORGOTTEN
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
 
-_OCTAVES = 12  # of draws: the first, the second, the next two, the next four, and so on
-SHORTEST_LATE = 32  # draws
-_FIRST_OCTAVES, _GROWN = 3, 2  # an error has grown along a chain, from the first four draws
-_GROSS = 2  # standard deviations of the radius
-_WAVES = 3
+SHORTEST_LATE, _FIRST_DRAWS = 32, 4
+EIGHTHS = 8  # of a long chain: it must mix within one, and each of the last four is an observation
+_MOST_FROM_ONE_EIGHTH = 3  # so that one chain that sticks far out cannot win
 _FEWEST_CHAINS = 6
-_CLEAR, _SURE = 3, 4  # standard errors
-_STEADY = 0.85  # of its size in the octaves before, an error that lasts has kept
+_MIXED = 0.4  # of the mean square distance between two chains, which one covers in an eighth
+_STILL = 0.1  # of the chains, which may not move at all in it
+_STEADY = 0.85  # of its size before the middle of a chain, an error that lasts has kept after it
+_GROWN = 2  # times its first size
+_SURE = 4  # standard errors
+
+
+class Estimate(NamedTuple):
+    """By feature, in its own standard deviations: the size of its mean, and a standard error."""
+
+    size: Floats
+    noise: Floats
+    margin: Floats  # the true size is surely within this
 
 
 @dataclass(frozen=True)
 class Course(Tally):
-    """By octave: the chains, and by feature, the sums of their mean errors and of the squares.
+    """The chains' mean errors in three stretches: the first draws, the middle and the second half.
 
-    Of the long chains alone: their number, those that ended further out than any exact draw, and
-    the squared distances that they moved just before their middle, and that they lie apart.
+    For each, and for the change between the last two: by feature, the sums of the means and of
+    their squares. Then the chains that ended further out than any exact draw, those that stood
+    still for an eighth of their length, and the squared distances moved in it, and between chains.
     """
 
-    chains: Any = 0
+    long_chains: int = 0
     sums: Any = 0
     squares: Any = 0
-    long_chains: int = 0
     escaped: int = 0
+    still: int = 0
     moved: float = 0
     apart: float = 0
 
-    def _errors(self) -> tuple[Floats, Floats]:
-        """(features, octaves reached): the size of the mean error, and its standard error."""
-        reached = self.chains >= _FEWEST_CHAINS
-        count = self.chains[reached]
-        means = self.sums[:, reached] / count
-        variances = np.abs(self.squares[:, reached] / count - means**2) / (count - 1)
-        return np.abs(means), np.sqrt(variances)
+    def _stretches(self) -> list[Estimate]:
+        count = self.long_chains
+        means = self.sums / count
+        noise = np.sqrt(np.abs(self.squares / count - means**2) / (count - 1))
+        margins = special.stdtrit(count - 1, special.ndtr(_SURE)) * noise
+        return list(map(Estimate, np.abs(means), noise, margins))
 
     @property
     def is_stuck(self) -> bool:
         """Stuck chains keep any error that they began with. One that they ran into is their own."""
-        if self.moved >= FORGOTTEN * self.apart or 2 * self.escaped >= self.long_chains:
+        mixes = self.moved >= _MIXED * self.apart and self.still <= _STILL * self.long_chains
+        if self.long_chains < _FEWEST_CHAINS or mixes:
             return False
-        if self.long_chains < _FEWEST_CHAINS:
-            return True
-        sizes, noise = (part[0] for part in self._errors())
-        if sizes[-1] < _GROSS and self.moved > FORGOTTEN**2 * self.apart:
-            return False  # slow, but a mild error would be seen to shrink
-        at_first = (sizes + noise)[:_FIRST_OCTAVES].max()
-        return bool(_GROWN * at_first > sizes[-1] - noise[-1])
+        first, _, last, _ = self._stretches()
+        ran_into = last.size[0] - last.noise[0] > _GROWN * (first.size[0] + first.noise[0])
+        return not (ran_into or 2 * self.escaped >= self.long_chains)
 
     @property
     def has_settled(self) -> bool:
-        """Whether long chains mix before their second half, and no error is shrinking in it."""
+        """Whether long chains mix, and their largest error is no smaller after the middle."""
         if self.long_chains < _FEWEST_CHAINS or self.is_stuck:
             return False
-        sizes, noise = self._errors()
-        before, after = sizes[:, -2:].T
-        shrinks = after < np.minimum(_STEADY * before, before - _CLEAR * np.hypot(*noise[:, -2:].T))
-        gross = (sizes[0] * (sizes[0] > np.maximum(_GROSS, _CLEAR * noise[0])))[-3:-1].max()
-        return not (shrinks.any() or after[0] < _STEADY * gross)
+        _, middle, last, change = self._stretches()
+        largest = np.argmax(middle.size + last.size - 2 * (middle.noise + last.noise))
+        return bool((last.size + change.noise >= _STEADY * middle.size)[largest])
 
     @property
-    def lasts(self) -> bool:
-        """Whether settled chains end with a clear error."""
-        return self.has_settled and bool((self._least()[:, -1] > 0).any())
+    def ends_wrong(self) -> bool:
+        if self.long_chains < _FEWEST_CHAINS:
+            return False
+        _, _, last, _ = self._stretches()
+        return bool((last.size > last.margin).any())
 
     @property
     def fades(self) -> bool:
-        """Whether a clear error is surely smaller by the end."""
-        if self.long_chains < _FEWEST_CHAINS or self.lasts:
+        """Whether a clear error is surely smaller by the end, and none is left that has settled."""
+        if self.long_chains < _FEWEST_CHAINS or (self.has_settled and self.ends_wrong):
             return False
-        sizes, noise = self._errors()
-        return bool((self._least().max(axis=1) > sizes[:, -1] + noise[:, -1]).any())
-
-    def _least(self) -> Floats:
-        """How large each error surely is. Few chains give a poor standard error."""
-        sizes, noise = self._errors()
-        margin = special.stdtrit(self.chains[: sizes.shape[1]] - 1, special.ndtr(_SURE))
-        return np.asarray(sizes - margin * noise)
+        *earlier, last, _ = self._stretches()
+        return any((it.size - it.margin > last.size + last.noise).any() for it in earlier)
 
 
-def fade_everywhere(courses: list[Course]) -> bool:
-    return any(course.fades for course in courses) and not any(course.lasts for course in courses)
-
-
-def _course(z: Floats) -> Course:
-    """The radius is there as it is, besides its waves, which cannot tell gross from grosser."""
-    radius = normal.rough_radius(z) + (2 / (9 * z.shape[-1])) ** 0.5  # which centres it
-    scores = np.vstack([radius, normal.three(z), total(z)[None] / z.shape[-1] ** 0.5])
-    firsts = np.append(0, 2 ** np.arange((z.shape[1] - 1).bit_length()))
-    errors = np.add.reduceat(np.vstack([radius, *waves(scores, _WAVES)]), firsts, axis=-1)
-    errors = np.pad(
-        errors / np.diff(firsts, append=z.shape[1]), [(0, 0), (0, 0), (0, _OCTAVES - len(firsts))]
-    )
-    chains = len(z) * (np.arange(_OCTAVES) < len(firsts))
-    return Course(chains, errors.sum(axis=1), (errors**2).sum(axis=1))
+def _errors(z: Floats) -> Floats:
+    """(features, chains), from those draws of each. The radius is first, and tells gross apart."""
+    radius = normal.radius(z)
+    radius = np.where(np.abs(radius) < normal.FAR, radius, normal.rough_radius(z))
+    others = np.vstack([normal.three(z), total(z)[None] / z.shape[-1] ** 0.5])
+    shapes = 2**0.5 * waves(np.vstack([radius, others]), 3)[1:]
+    return np.asarray(np.vstack([radius, others, (others**2 - 1) / 2**0.5, *shapes]).mean(axis=-1))
 
 
 @chainwise("stationarity", needs="exact starts", bets=False)
 def course(observation: Observation, past: Past) -> Events:
     if not observation.late:
         return
-    yield _course(z := observation.scores[:, 1:])
-    if z.shape[1] >= SHORTEST_LATE:
-        half, lag = z.shape[1] // 2, max(z.shape[1] // 8, SHORTEST_LATE // 4)
-        others = z[:, half - lag], np.roll(z[:, half], 1, axis=0)
-        moved, apart = (np.square(z[:, half] - other).sum() for other in others)
-        escaped = (np.abs(z[:, -1]) >= LARGEST_SCORE).any(axis=1).sum()
-        yield Course(long_chains=len(z), escaped=escaped, moved=moved, apart=apart)
+    z = observation.scores[:, 1:]
+    eighth, half = z.shape[1] // EIGHTHS, z.shape[1] // 2
+    first, middle, last = map(_errors, [z[:, :_FIRST_DRAWS], z[:, eighth:half], z[:, half:]])
+    errors = np.array([first, middle, last, last - middle])
+    steps = z[:, half] - z[:, half - eighth]
+    yield Course(
+        long_chains=len(z),
+        sums=total(errors),
+        squares=total(errors**2),
+        escaped=(np.abs(z[:, -1]) >= LARGEST_SCORE).any(axis=1).sum(),
+        still=(steps == 0).all(axis=1).sum(),
+        moved=np.square(steps).sum(),
+        apart=np.square(z[:, half] - np.roll(z[:, half], 1, axis=0)).sum(),
+    )
 
 
 def early_and_late(obligation: str, needs: Need) -> Callable[[Run], Run]:
@@ -135,10 +133,14 @@ def early_and_late(obligation: str, needs: Need) -> Callable[[Run], Run]:
 
     def register(run: Run) -> Run:
         def late(observation: Observation, past: Past) -> Events:
-            draws = observation.shape[1]
-            if observation.late and draws >= SHORTEST_LATE and past.of(Course).has_settled:
-                events = run(observation.after(draws // 2), past)
-                yield from (event for event in events if not isinstance(event, Errors))
+            if not (observation.late and past.of(Course).has_settled):
+                return
+            for event in run(observation.last_pieces(EIGHTHS // 2, EIGHTHS), past):
+                if isinstance(event, Bets):
+                    payoffs = event.payoffs.items()
+                    yield Bets({say: rows.clip(0, _MOST_FROM_ONE_EIGHTH) for say, rows in payoffs})
+                elif not isinstance(event, Errors):
+                    yield event
 
         late.__name__ = f"{run.__name__}, late"
         chainwise(obligation, needs, late=True)(late)

@@ -1,0 +1,44 @@
+"""How a wave is shared among the arms: by their plans, by the sampler's traits, and by evidence."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from hmc_conformance.problems.plan import Trait
+from hmc_conformance.run.arm import Arm
+from hmc_reference.arithmetic import Floats
+
+SINGLE_SHARE = 0.1  # where batches can do the work: enough for `sample` to show a fault of its own
+_SINGLE_BUDGET = 250_000  # beyond this, more budget goes to batches alone
+# These parts of the plans' shares go besides to the problems that have shown a fault, and to those
+# that suit a trait of the sampler, until they have had so many transitions.
+_FOLLOW_UP, _SUITED, _SUITED_TRIAL = 0.25, 0.7, 10_000
+_PLANNED = 0.2  # of each wave goes by all that alone, and the rest follows the evidence
+_GREED = 2  # an arm's share of the rest grows as this power of its evidence
+_COLDEST, _HOTTEST = -2, 6  # log evidence, beyond which an arm's share changes no further
+_PATIENCE = 20_000  # transitions
+
+
+def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) -> Floats:
+    planned = np.array([arm.plan.early if early else arm.plan.late for arm in arms], dtype=float)
+    planned *= [1 if early else _beside_batches(arm, arms) for arm in arms]
+    suited = planned * [arm.plan.suits in traits and arm.spent < _SUITED_TRIAL for arm in arms]
+    faulty = np.array([arm.faulty for arm in arms], dtype=float)
+    planned = _whole(_whole(planned) + _SUITED * _whole(suited) + _FOLLOW_UP * _whole(faulty))
+    # Evidence that has been slow to come may be the faint trace of what another arm shows well.
+    heat = [arm.lead * min(1, _PATIENCE / max(arm.spent, 1)) ** 2 for arm in arms]
+    coldest = _COLDEST if spent < _PATIENCE else 0  # a long run gives up on no arm
+    drawn = _whole(planned * np.exp(_GREED * np.clip(heat, coldest, _HOTTEST)))
+    return _PLANNED * planned + (1 - _PLANNED) * drawn
+
+
+def _beside_batches(arm: Arm, arms: list[Arm]) -> float:
+    """Trees are audited through `sample` alone, so there it keeps its share."""
+    batched = {other.index for other in arms if other.batch_size}
+    if arm.batch_size or arm.trees or not batched:
+        return 1
+    return min(1, _SINGLE_BUDGET / arm.budget) * (SINGLE_SHARE if arm.index in batched else 1)
+
+
+def _whole(parts: Floats) -> Floats:
+    return np.asarray(parts / (parts.sum() or 1))
