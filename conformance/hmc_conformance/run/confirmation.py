@@ -14,7 +14,7 @@ from hmc_conformance.run.tasks import Round
 _LONGEST = 512  # draws
 # An arm's budget is to pay for a chain for each so many transitions that the error took to show,
 # within these limits. If those would be too short to mix, it pays for fewer.
-_TRANSITIONS_FOR_A_CHAIN, _FEWEST_CHAINS, _MOST_CHAINS, _MIXING_CHAINS = 16, 14, 128, 32
+_TRANSITIONS_FOR_A_CHAIN, _FEWEST_CHAINS, _MOST_CHAINS, _MIXING_CHAINS = 16, 20, 128, 32
 _ROUND_CHAINS, _LARGEST_ROUND = 6, 4000
 _FAIR_TRIAL = 0.4  # of the budget, spent in vain where the error showed, before others are tried
 _HOPELESS = 6  # times as much, count chains that are stuck or whose error fades

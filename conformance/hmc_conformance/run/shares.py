@@ -21,12 +21,15 @@ _PATIENCE = 20_000  # transitions
 
 def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) -> Floats:
     planned = np.array([arm.plan.early if early else arm.plan.late for arm in arms], dtype=float)
-    planned *= [1 if early else _beside_batches(arm, arms) for arm in arms]
     suited = planned * [arm.plan.suits in traits and arm.spent < _SUITED_TRIAL for arm in arms]
     faulty = np.array([arm.faulty for arm in arms], dtype=float)
-    planned = _whole(_whole(planned) + _SUITED * _whole(suited) + _FOLLOW_UP * _whole(faulty))
+    planned = _whole(planned) + _SUITED * _whole(suited) + _FOLLOW_UP * _whole(faulty)
+    planned = _whole(planned * [1 if early else _beside_batches(arm, arms) for arm in arms])
     # Evidence that has been slow to come may be the faint trace of what another arm shows well.
-    heat = [arm.lead * min(1, _PATIENCE / max(arm.spent, 1)) ** 2 for arm in arms]
+    own = np.array([arm.lead * min(1, _PATIENCE / max(arm.spent, 1)) ** 2 for arm in arms])
+    # What `sample` shows is sought in that problem's batches too, which are far quicker.
+    problems = np.array([arm.index for arm in arms])
+    heat = np.where(np.equal.outer(problems, problems), own, -np.inf).max(axis=1)
     coldest = _COLDEST if spent < _PATIENCE else 0  # a long run gives up on no arm
     drawn = _whole(planned * np.exp(_GREED * np.clip(heat, coldest, _HOTTEST)))
     return _PLANNED * planned + (1 - _PLANNED) * drawn

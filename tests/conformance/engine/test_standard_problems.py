@@ -11,7 +11,7 @@ from hmc_spec.claims import CLAIMS
 @cache
 def problems(kind="dense"):
     rows = standard_problems(CLAIMS["hmc"], kind)
-    return {row.plan.name.partition(",")[0]: built(row) for row in rows}
+    return {row.plan.name.partition(",")[0]: built(row) for row in rows if not row.plan.reserve}
 
 
 def phase_points(problem):
