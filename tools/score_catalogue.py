@@ -14,6 +14,7 @@ import click
 
 from hmc_conformance import Report, check
 from hmc_conformance.catalogue import ENTRIES
+from hmc_spec.claims import CLAIMS
 
 EXACT, FAMILY = ("hmc", "nuts"), "hmc-family"
 JOBS = click.option("--jobs", default=2, show_default=True)
@@ -43,12 +44,13 @@ def family_claim(name: str) -> list[str]:
 
 @main.command()
 @click.option("--seed", default=0)
+@click.option("--most", default=250_000, help="A limit on each claim's default budget.")
 @JOBS
-def faults(seed: int, jobs: int) -> None:
-    """Every sampler that is not the claimed kernel, at the default budget."""
+def faults(seed: int, most: int, jobs: int) -> None:
+    """Every sampler that is not the claimed kernel."""
     counts: dict[str, Counter] = {}
     tasks = [
-        (name, {"seed": seed, "claim": claim})
+        (name, {"seed": seed, "claim": claim, "budget": min(most, CLAIMS[claim].budget)})
         for name, entry in ENTRIES.items()
         if entry.kind != "exact"
         for claim in [entry.family, *([] if entry.true_claim else family_claim(name))]

@@ -18,7 +18,8 @@ _TRANSITIONS_FOR_A_CHAIN, _FEWEST_CHAINS, _MOST_CHAINS, _MIXING_CHAINS = 16, 20,
 _ROUND_CHAINS, _LARGEST_ROUND = 6, 4000
 _FAIR_TRIAL = 0.4  # of the budget, spent in vain where the error showed, before others are tried
 _HOPELESS = 6  # times as much, count chains that are stuck or whose error fades
-_TELLING_LEAD, _TELLING_CHAINS = 5, 24
+_TELLING_LEAD, _TELLING_CHAINS = 5, 24  # log evidence on whole chains, and long ones, to judge by
+_AMPLE = 3  # times the evidence for a failure, since the first win may have been a lucky one
 
 
 @dataclass
@@ -67,12 +68,12 @@ class Confirmation:
         return any(map(self._has_faded, self._trials)) and not lasts
 
     def _has_faded(self, source: Source) -> bool:
-        """It is surely smaller. Or bets that won early are losing, and should have won twice."""
+        """It is surely smaller. Or bets that won early are losing, and should have won by now."""
         course, trial = self._course(source), self._trials[source]
         early, late = self._lead(source, late=False), self._lead(source, late=True)
         expected = early * trial.spent / 2 / max(trial.earlier, 1)
         telling = early > _TELLING_LEAD and course.long_chains >= _TELLING_CHAINS
-        lost = expected > 2 * self._evidence.threshold and late < 1 and not trial.eased
+        lost = expected > _AMPLE * self._evidence.threshold and late < 0 and not trial.eased
         return course.fades or (telling and lost and not course.is_stuck)
 
     def _length(self, arm: Arm, budget: float) -> int:
@@ -91,7 +92,7 @@ class Confirmation:
         wasted = self._trials[source].spent / self._budget / _FAIR_TRIAL
         if course.is_stuck or self._has_faded(source):
             wasted *= _HOPELESS
-        elif course.ends_wrong or late > 1:
+        elif course.ends_wrong or late > 1 / 2:
             wasted = 0
         return promise + late / threshold - wasted
 

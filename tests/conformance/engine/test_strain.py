@@ -39,7 +39,7 @@ def test_a_difference_that_an_audit_found_is_shown_to_be_a_bias_under_strain():
     assert check(adapter("CautiousWhereSteep"), budget=80_000).verdict == "invalid"
 
 
-@pytest.mark.parametrize("budget", [8000, 20_000])
+@pytest.mark.parametrize("budget", [5000, 20_000])
 def test_an_error_that_fades_is_named_and_is_not_invalid(budget):
     report = check(adapter("StartsAtRest"), budget=budget)
     assert (report.verdict, [cause.id for cause in report.causes]) == ("differs", ["start-up"])
