@@ -75,10 +75,10 @@ class Arm:
         most = self.plan.most or math.inf
         return (max(most, self.budget * _FOLLOW_UP) if self.faulty else most) - self.spent
 
-    def follow(self, lead: float, leads: bool) -> None:
+    def follow(self, lead: float, is_first: bool) -> None:
         """Go on searching the step size, unless this one is winning or long chains have it."""
         self.lead, self.best_lead = lead, max(self.best_lead, lead)
-        self.search.choose(self.confirming or lead > max(1, self.best_lead - _SETBACK), leads)
+        self.search.choose(self.confirming or lead > max(1, self.best_lead - _SETBACK), is_first)
 
     def afforded(self, room: int, least: int, fail_fast: bool) -> Iterator[Round]:
         """The rounds that its credit pays for, none of under `least` transitions."""

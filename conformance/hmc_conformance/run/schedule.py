@@ -5,6 +5,7 @@ rounds of a wave do not depend on each other, so any number of workers gives the
 """
 
 import math
+import statistics
 from typing import Protocol
 
 import numpy as np
@@ -83,7 +84,7 @@ class ChainSchedule(Schedule):
                     StepSearch(self._aim(plan), plan.dimension, habits),
                 )
                 for index, plan in enumerate(profile.plans)
-                if not batch or self._is_batched(plan, profile.plans[0])
+                if not batch or self._is_batched(plan, profile.plans)
             ]
 
     def wave(self, evidence: RunEvidence, spent: int) -> list[Round]:
@@ -91,9 +92,8 @@ class ChainSchedule(Schedule):
         failures, left = evidence.failures(), self._budget - spent - self._reserve(evidence, spent)
         sought = {batch: evidence.open_checks(batch) for batch in (False, True)}
         for arm in self._arms:
-            arm.follow(
-                evidence.lead(arm.source, sought[arm.source.batch]), leads=arm is self._arms[0]
-            )
+            lead = evidence.lead(arm.source, sought[arm.source.batch])
+            arm.follow(lead, is_first=arm is self._arms[0])
             arm.faulty |= any(finding.problem == arm.plan.name for finding in failures.values())
             # A faulty sampler has nothing more to show there, and may hang.
             arm.open &= arm.faulty or not (failures and arm.plan.extreme)
@@ -236,10 +236,11 @@ class ChainSchedule(Schedule):
         is_fixed = self._claim.fixed_step and (self._trees or not plan.reserve)
         return None if is_fixed else plan.moves
 
-    def _is_batched(self, plan: Plan, first: Plan) -> bool:
-        """Batches of trees are not traced, and are slow to compile for each dimension."""
-        is_other = self._trees and plan.dimension != first.dimension
-        return not (plan.most or plan.draws or is_other)
+    def _is_batched(self, plan: Plan, plans: list[Plan]) -> bool:
+        """Batches of trees are slow to compile, so they get the first and commonest dimensions."""
+        dimensions = [each.dimension for each in plans]
+        is_rare = plan.dimension not in (dimensions[0], statistics.mode(dimensions))
+        return not (plan.most or plan.draws or (self._trees and is_rare))
 
 
 def _is_traceable(plan: Plan) -> bool:
