@@ -76,18 +76,17 @@ def faults(seed: int, most: int, jobs: int) -> None:
 @click.option("--budget", type=int)
 @JOBS
 def valid(seeds: int, budget: int | None, jobs: int) -> None:
-    """Every valid sampler: it conforms to the claims that it meets, and is never invalid."""
+    """Every valid sampler: it conforms to the claims that it meets. `faults` tries the others."""
     tasks = [
         (name, {"claim": claim, "seed": seed, "budget": budget})
         for seed in range(seeds)
         for name, entry in ENTRIES.items()
         if entry.true_claim
-        for claim in dict.fromkeys([entry.true_claim, entry.family, *family_claim(name)])
+        for claim in dict.fromkeys([entry.true_claim, *family_claim(name)])
     ]
     wrong = 0
     for (name, settings), report in runs(tasks, jobs):
-        true = settings["claim"] in (ENTRIES[name].true_claim, FAMILY)
-        if report.verdict not in (["conforms"] if true else ["differs", "conforms"]):
+        if report.verdict != "conforms":
             wrong += 1
             click.echo(f"{name} {settings}: {report.verdict}. {report.summary}")
     click.echo(f"{wrong} wrong verdicts in {len(tasks)} runs of {len(dict(tasks))} samplers")

@@ -16,7 +16,7 @@ from hmc_reference.arithmetic import Floats
 
 _SAME = 1e-5  # two whitened momenta, within float32's rounding
 _BEST_RATE = 0.7  # of moves, that the first draws are held to
-_FEWEST_STAYS = 20
+_FEWEST_STAYS = 200  # a sampler that is merely poor may reject some tens in a row
 _MOVES, _TRIES = 200, 32  # of a round that are weighed, and the momenta tried from each state
 # The error in the variance of the implied momenta: that leaving out rejections can give, and that
 # must be measurable before no accept step is named.

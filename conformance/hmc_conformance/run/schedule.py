@@ -130,6 +130,7 @@ class ChainSchedule(Schedule):
         if not is_time or mixed > _MIXED * self._budget or self._arms[0].audit:
             return []
         plain = [arm for arm in arms if arm.is_plain and arm.plan.exact and not arm.plan.wall]
+        plain = [arm for arm in plain if arm.plan.moves > 1 / 2]
         arm = min(plain, key=lambda arm: (arm.plan.dimension, -arm.spent), default=None)
         size = min(left, self._budget // _MIXING_ROUNDS)
         return list(arm.few_long_chains(size)) if arm else []

@@ -137,7 +137,7 @@ class StepSearch:
     def _straining(self, aim: float) -> int:
         """Bracket the aim in growing strides, and bisect."""
         here = self.motion
-        if here.moves and self._lean(self.rung, aim) < 0 and self._is_small_enough():
+        if here.moves and self._lean(self.rung, aim) <= 0 and self._is_small_enough():
             if here.moves < _TELLING_MOVES:
                 return self.rung
             self._habits.eagerness = here.moves / here.transitions

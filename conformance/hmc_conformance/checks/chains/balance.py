@@ -113,11 +113,14 @@ def circulation(observation: Observation, past: Past) -> Events:
         np.moveaxis(observation.scores[..., :_LEARNED_AXES], -1, 0),
         normal.three(observation.scores),
     )
-    # The way that each move turns, besides the area that it sweeps, which long moves swamp.
-    swept = x[..., :-1] * np.roll(x[..., 1:], 1, 0) - x[..., 1:] * np.roll(x[..., :-1], 1, 0)
-    totals = np.vstack([total(np.sign(swept)), total(swept), _crossed(z)])
+    # The way that each move turns, and how far each coordinate moves by where another is. For a
+    # slow coordinate that is far less noisy than the area that is swept.
+    step, middle = np.diff(x), x[..., 1:] + x[..., :-1]
+    along, back = (step * np.roll(middle, shift, 0) for shift in (1, -1))
+    turn = np.sign(along - np.roll(step, 1, 0) * middle)
+    totals = np.vstack([total(turn), total(along), total(back), _crossed(z)])
     yield (turns := Turns.of(totals, observation.moved.size))
     each, mixture = past.of(Turns).payoffs(totals, turns)
-    fixed = either_sign(each[: 2 * len(x)])
+    fixed = either_sign(each[: 3 * len(x)])
     summary = "The chains circulate: they turn one way more often than the other."
     yield Bets({summary: np.vstack([fixed, mixture.repeat(len(fixed), axis=0)])})
