@@ -84,11 +84,13 @@ def valid(seeds: int, budget: int | None, jobs: int) -> None:
         if entry.true_claim
         for claim in dict.fromkeys([entry.true_claim, *family_claim(name)])
     ]
-    wrong = 0
+    wrong, last = 0, tasks[-1]
     for (name, settings), report in runs(tasks, jobs):
         if report.verdict != "conforms":
             wrong += 1
             click.echo(f"{name} {settings}: {report.verdict}. {report.summary}")
+        if (name, settings["claim"]) == (last[0], last[1]["claim"]):
+            click.echo(f"seed {settings['seed']} is done", err=True)
     click.echo(f"{wrong} wrong verdicts in {len(tasks)} runs of {len(dict(tasks))} samplers")
     sys.exit(bool(wrong))
 

@@ -71,6 +71,11 @@ class Arm:
         return not (self.batch_size or self.plan.most or self.plan.draws)
 
     @property
+    def is_slow(self) -> bool:
+        """Whether chains of a fair length have been run, and kept their start."""
+        return not self.search.forgets_in and self.search.motion.longest_lag >= _AUDITED_LENGTH
+
+    @property
     def allowance(self) -> float:
         most = self.plan.most or math.inf
         return (max(most, self.budget * _FOLLOW_UP) if self.faulty else most) - self.spent

@@ -131,7 +131,7 @@ class ChainSchedule(Schedule):
             return []
         plain = [arm for arm in arms if arm.is_plain and arm.plan.exact and not arm.plan.wall]
         plain = [arm for arm in plain if arm.plan.moves > 1 / 2]
-        arm = min(plain, key=lambda arm: (arm.plan.dimension, -arm.spent), default=None)
+        arm = min(plain, key=lambda it: (it.is_slow, it.plan.dimension, -it.spent), default=None)
         size = min(left, self._budget // _MIXING_ROUNDS)
         return list(arm.few_long_chains(size)) if arm else []
 
