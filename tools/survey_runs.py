@@ -62,6 +62,7 @@ LIBRARIES = {
 CONFIRMATIONS = {
     "blackjax:multinomial_hmc": "blackjax_forward_window",
     "blackjax:dmhmc": "blackjax_forward_window",
+    "blackjax:rmhmc": "blackjax_implicit_step",
     "cmdstan:hmc": "cmdstan_reject",
     "pymc:adapted_hmc": "pymc_rejected_lp",
     "littlemcmc:nuts": "littlemcmc_nuts",

@@ -42,6 +42,14 @@ def test_a_window_that_runs_only_forward_is_found(adapter, name):
     assert report["window"].status == "fail", report
 
 
+def test_an_implicit_step_that_does_not_converge_is_found(adapter):
+    problem = Problem(Gaussian([0]), 1.8, 2)
+    chosen = load_object(f"{adapter('blackjax')}:rmhmc").adapter_for(claim=None, dtype=None)
+    chosen.sample_batch = None
+    report = check(chosen, problems=[problem], fail_fast=True)
+    assert report["detailed-balance"].status == "fail", report
+
+
 def test_a_name_picks_the_kernel_and_the_user_picks_the_claim(adapter):
     adapter("mici")
     problem = Problem(Gaussian([1, 0, -1]), 0.7, 3)

@@ -74,6 +74,7 @@ def test_a_rerun_replaces_its_row_and_keeps_the_others(tool, monkeypatch, tmp_pa
     ("script", "module"),
     [
         ("blackjax_forward_window", "blackjax"),
+        ("blackjax_implicit_step", "blackjax"),
         ("cmdstan_reject", None),
         ("inference_tools_retries", "inference"),
         ("littlemcmc_nuts", "littlemcmc"),
