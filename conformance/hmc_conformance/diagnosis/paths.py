@@ -165,8 +165,13 @@ def recordings(observation: Observation, chain: int) -> set[str]:
 
 def beyond_walls(rounds: list[Observation]) -> Iterator[Cause]:
     """Paths that are the leapfrog's until they have passed a point where U is not finite."""
-    odd = [it for it in rounds if not it.readable]
-    if not all(it.problem.wall and it.trajectory == "fixed" for it in odd):
+    smooth = [it for it in rounds if not it.problem.wall]
+    read = sum(len(it.moved) for it in smooth if it.readable)
+    odd = [it for it in rounds if it.problem.wall and not it.readable]
+    # A few may depart for another reason, as at an extreme scale.
+    if read < _MOST * sum(len(it.moved) for it in smooth):
+        return
+    if any(it.trajectory != "fixed" for it in odd):
         return
     finite = [it for it in odd if not np.isnan(it.visited[1].gradient).any()]
     departures = []

@@ -26,8 +26,9 @@ def test_a_fault_that_the_problems_own_step_hides_is_invalid(name):
     "name", ["FoldsUnderDenseMass", "RiemannianThreeSweeps", "GibbsKeepsCache"]
 )
 def test_faults_of_other_kernels_fail_soon(name):
-    report = check(adapter(name), fail_fast=True)
-    assert (report.exit_code, report.transitions <= 20_000) == (1, True)
+    reports = [check(adapter(name), seed=seed, fail_fast=True) for seed in range(3)]
+    assert [report.exit_code for report in reports] == [1, 1, 1]
+    assert np.mean([report.transitions for report in reports]) < 15_000
 
 
 def test_a_step_with_rejections_is_found_for_an_accurate_integrator():
