@@ -63,8 +63,7 @@ class Confirmation:
 
     def fades(self) -> bool:
         """Whether the error was seen to fade on some problem, and to last on none."""
-        courses = map(self._course, self._trials)
-        lasts = any(course.has_settled and course.ends_wrong for course in courses)
+        lasts = any(self._course(source).lasts for source in self._trials)
         return any(map(self._has_faded, self._trials)) and not lasts
 
     def _has_faded(self, source: Source) -> bool:

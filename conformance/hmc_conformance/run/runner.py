@@ -93,8 +93,8 @@ class _Run:
         self._play(self.schedule.closing(self.evidence, self.spent))
 
     def explain(self) -> None:
+        read = self.evidence.shared().of(Read)
         if failures := self.evidence.failures():
-            read = sum((past.of(Read) for past in self.evidence.pasts()), Read())
             refutations, fades = self.evidence.refutations(), self.schedule.fades()
             failed = Failed(self.records, refutations, read, fades, self.dtype)
             self.causes = next(self.executor.map(tasks.diagnose, [failed]))
@@ -102,7 +102,7 @@ class _Run:
             self.reread = next(self.executor.map(reread, [(wider, self.records, failures)]))
             self.causes = [*self.reread.causes, *self.causes]
         first = [record for record in self.records if record.problem == 0]
-        shown = first, failures.get("leapfrog"), self.evidence.shared().of(Read)
+        shown = first, failures.get("leapfrog"), read
         self.figures = next(self.executor.map(figures, [shown]))
 
     def _wider_claim(self, failures: Collection[str]) -> Claim | None:

@@ -91,9 +91,13 @@ class Course(Tally):
         return bool((last.size > last.margin).any())
 
     @property
+    def lasts(self) -> bool:
+        return self.has_settled and self.ends_wrong
+
+    @property
     def fades(self) -> bool:
         """Whether a clear error is surely smaller by the end, and none is left that has settled."""
-        if self.long_chains < _FEWEST_CHAINS or (self.has_settled and self.ends_wrong):
+        if self.long_chains < _FEWEST_CHAINS or self.lasts:
             return False
         *earlier, last, _ = self._stretches()
         return any((it.size - it.margin > last.size + last.noise).any() for it in earlier)
