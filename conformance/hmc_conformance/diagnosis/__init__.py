@@ -28,6 +28,7 @@ _WIDEST, _LONGEST = 200, 100
 _SMALLEST = 1 / 5  # of the largest round on its problem, for a round to be fitted
 _LEAPFROGS = ("fixed", "path", "tree")  # the trajectories that have the problem's step
 _NO_START_UP = {"independence", "tree", "selection"}  # failures that no hidden state explains
+_FREE_IN_THE_FAMILY = ("step-size", "jitter", "drift-kick-drift")
 _FIRST_KICK = ("half-kick", "stale-gradient")
 
 
@@ -130,7 +131,11 @@ def _of_relatives(
     """What the claim leaves free, such as Barker's rule, is no cause."""
     rounds = [it for it in every if it.readable]
     smooth = [it for it in rounds if not it.problem.wall]
+    proposals = [it for it in rounds if it.transitions.ending == "proposal"]
     yield relatives.splitting(rounds)
+    odd = by_problem([it for it in every if it.traced and not (it.readable or it.problem.wall)])
+    yield (it for it in paths.integrator(odd) if it.id not in _FREE_IN_THE_FAMILY)
+    yield decisions.unequal_totals(proposals if "acceptance" in failures else [])
     yield relatives.tuning(by_problem(smooth))
     yield relatives.refresh(every)
     if not relatives.keeps_momentum(every):
@@ -139,7 +144,6 @@ def _of_relatives(
         # A trace does not show which way is forwards, so a window's placement can mimic a kick.
         branches = any(it.transitions.ending in ("window", "tree") for it in rounds)
         yield (it for it in momenta.momentum(whole) if not (branches and it.id in _FIRST_KICK))
-    proposals = [it for it in rounds if it.transitions.ending == "proposal"]
     if "acceptance" in failures:
         yield relatives.counted_refreshes(proposals)
         found = (it for it in decisions.accept_step(by_problem(proposals)) if not it.valid)

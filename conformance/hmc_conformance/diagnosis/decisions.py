@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hmc_conformance.causes import named
 from hmc_conformance.checks.chains.acceptance import judged
 from hmc_conformance.diagnosis.hypotheses import MATRICES
 from hmc_conformance.diagnosis.kernel import Kernel, Terms
@@ -59,6 +60,22 @@ def accept_step(groups: list[list[Observation]]) -> Iterator[Cause]:
         for name, table in tables.items()
     }
     yield from fit_by_problem(tables, _view)
+
+
+def unequal_totals(rounds: list[Observation]) -> Iterator[Cause]:
+    """Points show only the product of the kicks' and the drifts' totals. Where those differ, each
+    momentum is read at a wrong scale, and the decisions follow K at the true one.
+    """
+    momenta = [it.transitions.start_momentum[it.transitions.known] for it in rounds]
+    if any(map(len, momenta)):
+        ratio, view = (
+            np.square(np.concatenate(momenta, axis=None)).mean(),
+            _view(list(map(_decided, rounds))),
+        )
+        rescaled = Kernel(energy_error=lambda terms: terms["U"] + terms["K"] / ratio)
+        if view.leaves_pattern(Kernel()) and not view.leaves_pattern(rescaled):
+            text = f"Its drifts add up to about {ratio:.2g} times its kicks."
+            yield named("step-size", text, valid=True)
 
 
 def _decided(observation: Observation) -> Terms:

@@ -18,6 +18,7 @@ from hmc_reference.arithmetic import Floats
 STAKES = np.array([1, 1 / 2, 1 / 5, 1 / 15, 1 / 45, 1 / 135, 1 / 400, 1 / 1200])
 _LARGE, _SMALL = STAKES[:3], STAKES[3:, None]
 _LARGEST_PAYOFF = 1e30
+_BLOCK = 8  # payoffs, whose product cannot overflow, and saves on logarithms
 
 
 def _penalty(stake: Floats) -> Floats:
@@ -25,21 +26,20 @@ def _penalty(stake: Floats) -> Floats:
     return np.asarray(-np.log1p(-stake) - stake)
 
 
-def _products(factors: Floats) -> Floats:
-    """Of eight at a time, which cannot overflow, to save on logarithms."""
-    whole = factors.shape[1] // 8
-    blocks = factors[:, : 8 * whole].reshape(len(factors), 8, whole)
-    return np.hstack([blocks.prod(axis=1), factors[:, 8 * whole :]])
-
-
 def _log_growth(payoffs: Floats) -> Floats:
     """Σ log(1 + λ(payoff - 1)) over the observations, for each stake λ and each row."""
     if not payoffs.min(initial=0) >= 0:
         raise FloatingPointError("a payoff is negative or NaN, which is a fault in the suite")
-    gains = np.minimum(payoffs, _LARGEST_PAYOFF)
+    rows, count = payoffs.shape
+    gains = np.ones((rows, count + -count % _BLOCK))
+    np.minimum(payoffs, _LARGEST_PAYOFF, out=gains[:, :count])
     gains -= 1
+    blocks = gains.reshape(rows, _BLOCK, gains.shape[1] // _BLOCK)
     with np.errstate(divide="ignore"):
-        large = [np.log(_products(1 + stake * gains)).sum(axis=1) for stake in _LARGE]
+        large = [
+            np.log((blocks + 1 / stake).prod(axis=1) * stake**_BLOCK).sum(axis=1)
+            for stake in _LARGE
+        ]
     squares = np.einsum("ij,ij->i", gains, gains)
     return np.vstack([*large, _SMALL * gains.sum(axis=1) - _penalty(_SMALL) * squares])
 

@@ -59,9 +59,10 @@ class RunEvidence:
         }
         # The split is the same whichever obligations were asked for.
         shares = false_alarm_shares(self._obligations, [need for need in never if never[need]])
+        shares |= {name: 1 for name, check in CHAINWISE.items() if check.late}
         bound = settings.false_alarm / (1 + batched)
         self.checks = {
-            (batch, name): CheckEvidence(check, places, bound * shares.get(name, check.late))
+            (batch, name): CheckEvidence(check, places, bound * shares.get(name, 0))
             for batch in (False, True)[: 1 + batched]
             for name, check in CHAINWISE.items()
             if check.obligation in self.needed

@@ -35,10 +35,11 @@ class RunChains(NamedTuple):
         traces: list[list[bytes]] = []
         draws, roundoff, evaluations, refusal = [], 0.0, 0, None
         asked = sampler.transitions
-        for start, seed in zip(calls, rng.integers(2**63, size=len(calls)).tolist(), strict=True):
+        seeds = rng.integers(2**63, size=len(calls)).tolist()
+        generators = list(map(np.random.default_rng, seeds))  # far quicker all together
+        for start, seed, own_rng in zip(calls, seeds, generators, strict=True):
             trace: list[bytes] = []
             try:
-                own_rng = np.random.default_rng(seed)
                 chain = sampler.sample(
                     problem, start, self.draws, own_rng, trace if self.trace else None
                 )

@@ -185,7 +185,7 @@ class Arm:
 
     def _shape(self, size: int) -> tuple[int, int]:
         """(chains, draws), with at most that many transitions."""
-        length = self._length()
+        length = self._length(size)
         if self.batch_size:
             chains = 2 * self.batch_size
             return chains, min(length, size // chains, 2 * _LARGEST_ROUND // chains)
@@ -209,14 +209,14 @@ class Arm:
         """Whether a fault may show soon. After that, chains are long enough to give bounds."""
         return self.spent < _HUNT * (4 if self.lead > 1 else 1)
 
-    def _length(self) -> int:
+    def _length(self, size: int) -> int:
         if self.plan.most:  # the points of one chain are read one after another
             return 1 if self.trees else _DEAR_LENGTH
         if self.plan.draws:
             return self.plan.draws // (5 if self.trees else 1)
         turn = (self.rounds + self.index) % len(_VARIETY)
         length: float = _AUDITED_LENGTH
-        if self._audits_freely and self.spent < _BRIEF_UNTIL * max(self.plan.early, 4):
+        if self._audits_freely and self.spent + size < _BRIEF_UNTIL * max(self.plan.early, 4):
             return _BRIEF[turn]
         if self.plan.exact and not self.audit:
             length = self._mixing_length()

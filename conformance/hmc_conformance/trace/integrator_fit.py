@@ -101,7 +101,8 @@ class Step(NamedTuple):
     def description(self) -> str:
         if self.half_drift:
             return "finishes with half a position update"
-        change = f"{self.factor:.12g} ε² {self.matrix} ∇U"
+        digits = 3 - int(np.log10(np.clip(abs(self.factor - 1), 1e-9, 1)))  # to tell it from 1
+        change = f"{self.factor:.{digits}g} ε² {self.matrix} ∇U"
         return f"is pushed by {change} at each step, where the leapfrog's push is ε² M⁻¹ ∇U"
 
 

@@ -88,7 +88,7 @@ def _another_length(observation: Observation) -> Events:
     if paths is None or (observation.moved & (paths.landing == 0)).any():
         return
     for i in np.flatnonzero(observation.moved & (paths.landing != steps) & (paths.length > 1))[:1]:
-        summary = f"A draw is {paths.landing[i]} leapfrog steps from its start, not {steps}."
+        summary = f"A draw is at leapfrog step {paths.landing[i]} of its path, and L is {steps}."
         yield Refutation(summary, observation.witness(i), paths.landing[i], steps, "steps")
 
 

@@ -102,11 +102,12 @@ def _ratios(values: Floats, slopes: Floats, offsets: Floats) -> Floats:
 
 def misshapen(z: Floats) -> Floats:
     """Against the Gaussian shape of the coordinates: long tails, a peak, and skew."""
-    dimension, squares = z.shape[-1], z * z
-    rows, bell = [total(squares * squares) / (3 * dimension)], np.exp(-squares)
-    for wave in ((1 - 3 * squares) * bell, 2.3 * z * bell):  # within ±1, and of mean 0
-        for strength in (0.8, -0.8):
-            rows.append(np.exp(total(np.log(1 + wave * (strength / dimension**0.4)))))
+    x = np.ascontiguousarray(np.moveaxis(z, -1, 0))  # a product is quickest along the first axis
+    dimension, squares = len(x), x * x
+    rows, bell = [(squares * squares).sum(axis=0) / (3 * dimension)], np.exp(-squares)
+    for wave in ((1 - 3 * squares) * bell, 2.3 * x * bell):  # within ±1, and of mean 0
+        wave *= 0.8 / dimension**0.4
+        rows += [(1 + wave).prod(axis=0), (1 - wave).prod(axis=0)]
     return np.array(rows)
 
 

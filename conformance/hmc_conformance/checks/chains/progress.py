@@ -9,38 +9,45 @@ from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, Ta
 from hmc_conformance.numerics import norm
 from hmc_conformance.trace.observation import STATE_ROUNDING, Observation
 
-_FEW_COORDINATES = 12
-_CHAINS_THAT_MOVED = 400  # one coordinate of 12, picked at random, is missed with chance 1e-15
+_SCAN = 12  # draws, in which a chain of any dimension is expected to come to each block
+_SCANS = 400
 _TOKEN_MOVE = 1e-6  # in steps
 
 
 @dataclass(frozen=True)
 class Moves(Tally):
-    """The chains that moved and were long enough for a scan, and by coordinate, that moved it."""
+    """The chains that changed as many values as there are coordinates, so that a scan would have
+    come to them all. And by coordinate, the moves.
+    """
 
-    long_chains: int = 0
+    scans: int = 0
     by_coordinate: Any = 0
+
+    @classmethod
+    def of(cls, observation: Observation) -> "Moves":
+        states, (roundoff, resolution, _) = observation.states, observation.precision
+        rounding = STATE_ROUNDING * roundoff * np.abs(states[:, 1:]) + resolution
+        changed, dimension = np.abs(np.diff(states, axis=1)) > rounding, states.shape[2]
+        is_long = observation.shape[1] >= min(dimension, _SCAN)
+        scans = (changed.sum(axis=(1, 2)) >= dimension).sum() if is_long else 0
+        return cls(scans, changed.sum(axis=(0, 1)))
 
 
 @chainwise("progress", needs="draws", bets=False)
 def progress(observation: Observation, past: Past) -> Events:
-    states, problem, (roundoff, resolution, _) = (
-        observation.states,
-        observation.problem,
-        observation.precision,
-    )
-    if problem.dimension <= _FEW_COORDINATES:
-        moved = observation.moved.reshape(observation.shape).any(axis=1)
-        change = np.abs(states - states[:, :1]).max(axis=1)
-        rounding = STATE_ROUNDING * roundoff * np.abs(states).max(axis=1) + resolution
-        long_chains = moved.sum() if observation.shape[1] >= problem.dimension else 0
-        yield (moves := Moves(long_chains, (change > rounding).sum(axis=0)))
-        moves += past.of(Moves)
-        if moves.long_chains >= _CHAINS_THAT_MOVED and not moves.by_coordinate.all():
-            stuck = int(moves.by_coordinate.argmin())
-            yield Refutation(f"Coordinate {stuck} never moves.", {"coordinate": stuck})
-    jump = norm(observation.ends.position - observation.starts.position)
-    yield Passed(int((observation.moved & (jump > _TOKEN_MOVE * problem.step_size)).sum()))
+    """A problem counts for a pass only once each of its coordinates has moved."""
+    moves = past.of(Moves)
+    if not np.all(moves.by_coordinate):
+        yield (news := Moves.of(observation))
+        moves += news
+    if np.all(moves.by_coordinate):
+        jump = norm(observation.ends.position - observation.starts.position)
+        yield Passed(
+            int((observation.moved & (jump > _TOKEN_MOVE * observation.problem.step_size)).sum())
+        )
+    elif moves.scans >= _SCANS:
+        stuck = int(moves.by_coordinate.argmin())
+        yield Refutation(f"Coordinate {stuck} never moves.", {"coordinate": stuck})
 
 
 @chainwise("progress", needs="every step tried", bets=False)
