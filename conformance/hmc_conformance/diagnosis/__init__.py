@@ -4,6 +4,7 @@ A cause is named only if it explains the observations and its rivals do not. It 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hmc_conformance.causes import named
 from hmc_conformance.checks.pointwise.probe import Probe
@@ -28,7 +29,6 @@ _WIDEST, _LONGEST = 200, 100
 _SMALLEST = 1 / 5  # of the largest round on its problem, for a round to be fitted
 _LEAPFROGS = ("fixed", "path", "tree")  # the trajectories that have the problem's step
 _NO_START_UP = {"independence", "tree", "selection"}  # failures that no hidden state explains
-_FREE_IN_THE_FAMILY = ("step-size", "jitter", "drift-kick-drift")
 _FIRST_KICK = ("half-kick", "stale-gradient")
 
 
@@ -60,8 +60,12 @@ def causes_of_driver(rounds: list[Observation], refutations: list[Finding]) -> l
     """Its paths were found by their being the leapfrog's, so only what they lead to is fitted."""
     found = list(drivers.causes(rounds, refutations))
     failures = {it.obligation: it for it in refutations if it.method == "trace"}
-    if failures.keys() - {"fixed-kernel"} and all(it.id != "stale-mass" for it in found):
-        found += _of_paths([it for it in rounds if it.trajectory in _LEAPFROGS], [], failures)
+    departs, ids = failures.keys() - {"fixed-kernel"}, {it.id for it in found}
+    if (departs or "false-statistic" in ids) and "stale-mass" not in ids:
+        kernel = list(_of_paths([it for it in rounds if it.trajectory in _LEAPFROGS], [], failures))
+        # Statistics are held against the claimed kernel, so those of another may be truthful.
+        found = [it for it in found if it.id != "false-statistic" or not (departs or kernel)]
+        found += kernel
     return list({cause.id: cause for cause in found}.values())
 
 
@@ -133,8 +137,9 @@ def _of_relatives(
     smooth = [it for it in rounds if not it.problem.wall]
     proposals = [it for it in rounds if it.transitions.ending == "proposal"]
     yield relatives.splitting(rounds)
-    odd = by_problem([it for it in every if it.traced and not (it.readable or it.problem.wall)])
-    yield (it for it in paths.integrator(odd) if it.id not in _FREE_IN_THE_FAMILY)
+    odd = [it for it in every if it.traced and not (it.readable or it.problem.wall)]
+    textbook = paths.integrator(by_problem([replace(it, trajectory="fixed") for it in odd]))
+    yield (it for it in textbook if not it.valid and it.id != "jitter")
     yield decisions.unequal_totals(proposals if "acceptance" in failures else [])
     yield relatives.tuning(by_problem(smooth))
     yield relatives.refresh(every)

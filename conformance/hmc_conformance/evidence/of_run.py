@@ -109,6 +109,12 @@ class RunEvidence:
             for process in each.variants.values() if each.check.needs == "paths" else ():
                 process.void(self._places(source))
 
+    def rule_out_start_up(self) -> None:
+        """`sample` keeps no hidden state, so what whole chains show of it lasts."""
+        for each in self._through(batch=False):
+            each.check = each.check._replace(transient=False)
+            each.failure = each.failure and each.failure.model_copy(update={"transient": False})
+
     def _forfeit(self, source: Source, chains: int, draws: int) -> None:
         """The sampler raised, perhaps for what those chains held. Every stake on them is lost."""
         for each in self._through(source.batch):

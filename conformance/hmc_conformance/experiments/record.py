@@ -79,6 +79,7 @@ class Record(NamedTuple):
     transitions: int = 0  # that were asked for
     driven: Driven | None = None
     tuning: Tuning | None = None  # in place of the problem's own
+    memoryless: bool = False  # see `experiments.resumed`
 
 
 class Experiment(Protocol):

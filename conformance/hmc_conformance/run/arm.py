@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hmc_conformance.checks.chains.start_up import SHORTEST_LATE
 from hmc_conformance.evidence.of_run import Source
 from hmc_conformance.experiments.chains import RunChains
+from hmc_conformance.experiments.resumed import Resume
 from hmc_conformance.problems.plan import Plan
 from hmc_conformance.report import Exercised
 from hmc_conformance.run.step_search import StepSearch
@@ -125,6 +126,13 @@ class Arm:
         if 0 < chains * length <= (room if self.batch_size else most):
             self.confirming = True
             yield self.round(chains, length, late=True)
+
+    def resumed_round(self, room: int) -> Iterator[Round]:
+        """Chains as long as any that it has had, which are each run twice."""
+        draws = 2 if self.plan.most else max(SHORTEST_LATE, 2 * self.search.whole.longest_lag)
+        chains = max(2, SHORTEST_LATE // draws)
+        if 2 * chains * draws <= room:
+            yield Round(self.source, Resume(self.index, self.search.scale, chains, draws))
 
     def round(self, chains: int, draws: int, late: bool = False) -> Round:
         keep = self.spent < min(

@@ -39,10 +39,16 @@ class Confirmation:
         self._evidence, self._fatal, self._budget = evidence, fatal, budget
         self._chains = min(max(spent / _TRANSITIONS_FOR_A_CHAIN, _FEWEST_CHAINS), _MOST_CHAINS)
         self._trials: dict[Source, Trial] = {}
+        self._resumed = False
 
     def wave(self, arms: list[Arm], spent: int, left: int) -> list[Round]:
         """On the most promising arm that can afford them."""
         arms = [arm for arm in arms if arm.plan.exact]
+        if not self._resumed:  # first the quick way, which needs no long chains
+            self._resumed = True
+            arm = max((it for it in arms if not it.batch_size), key=self._promise, default=None)
+            if arm and (rounds := list(arm.resumed_round(left))):
+                return rounds
         for arm in arms:
             if self._course(arm.source).is_stuck and arm.search.eases():
                 self._evidence.forget(arm.source, Course)

@@ -178,6 +178,8 @@ class _Run:
         self.spent, self.seconds = self.spent + outcome.transitions, self.seconds + outcome.seconds
         if outcome.unreadable:
             self.evidence.lose_trace(task.source)
+        if outcome.memoryless:
+            self.evidence.rule_out_start_up()
         self.evidence.add(task.source, outcome.results, self.spent, outcome.refusal)
         self.records += filter(None, [outcome.record])
         self.warmed += outcome.warmed

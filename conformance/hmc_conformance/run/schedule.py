@@ -170,7 +170,8 @@ class ChainSchedule(Schedule):
 
     def update(self, task: Round, outcome: Outcome) -> None:
         arm = next(arm for arm in self._arms if arm.source == task.source)
-        assert isinstance(task.experiment, RunChains)
+        if not isinstance(task.experiment, RunChains):
+            return
         if outcome.motion:
             arm.search.update(task.experiment.scale, outcome.motion)
             if arm.plan.suits == "blocks" and outcome.motion.has_partial_moves:

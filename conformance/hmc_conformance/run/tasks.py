@@ -52,6 +52,7 @@ class Outcome(NamedTuple):
     read_bounds: bool = False
     numbers: int = 0  # in the record
     warmed: Sequence[Warmed] = ()
+    memoryless: bool = False  # `sample` was seen to keep no hidden state
 
 
 @np.errstate(all="ignore")  # paths may overflow
@@ -61,7 +62,7 @@ def play(session: Session, task: Round) -> Outcome:
     record = task.experiment.run(session, rng)
     outcome = Outcome(record.transitions, session.seconds - started, record.refusal)
     if not len(record.states):
-        return outcome
+        return outcome._replace(memoryless=record.memoryless)
     past = task.past or Past()
     if record.driven:
         return _of_driver(DriverRun(session, record, rng, past.of(Read)), task, outcome)

@@ -83,7 +83,9 @@ def against_the_normal(observation: Observation, past: Past) -> Events:
     fitted = np.exp(np.fmin(log_ratio, np.log(normal.MOST_FROM_ONE_CHAIN)))
     ages = np.arange(1, observation.shape[1] + 1)  # a bias builds up along a chain
     gross = normal.shifted_by(size[..., 1:], _SHIFTS) @ (ages / ages.sum())
-    tails = mean_along(np.vstack([normal.stretched(size[..., 1:]), normal.misshapen(z)]))
+    tails = mean_along(
+        np.vstack([normal.stretched(size[..., 1:]), normal.misshapen(z), normal.light_tails(z)])
+    )
     second_order = 2 * shapes.shape[1] + len(pairs)
     yield Bets(
         {
