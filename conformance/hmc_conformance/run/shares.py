@@ -17,6 +17,7 @@ _PLANNED = 0.2  # of each wave goes by all that alone, and the rest follows the 
 _GREED = 2  # an arm's share of the rest grows as this power of its evidence
 _COLDEST, _HOTTEST = -2, 6  # log evidence, beyond which an arm's share changes no further
 _PATIENCE = 20_000  # transitions
+_DEAR = 4  # times the usual evaluations for a transition, beyond which an arm gets fewer
 
 
 def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) -> Floats:
@@ -24,7 +25,8 @@ def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) 
     suited = planned * [arm.plan.suits in traits and arm.spent < _SUITED_TRIAL for arm in arms]
     faulty = np.array([arm.faulty for arm in arms], dtype=float)
     planned = _whole(planned) + _SUITED * _whole(suited) + _FOLLOW_UP * _whole(faulty)
-    planned = _whole(planned * [1 if early else _beside_batches(arm, arms) for arm in arms])
+    planned *= [1 if early else _beside_batches(arm, arms) for arm in arms]
+    planned = _whole(planned / _dearness(arms))
     # Evidence that has been slow to come may be the faint trace of what another arm shows well.
     own = np.array([arm.lead * min(1, _PATIENCE / max(arm.spent, 1)) ** 2 for arm in arms])
     # What `sample` shows is sought in that problem's batches too, which are far quicker.
@@ -33,6 +35,12 @@ def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) 
     coldest = _COLDEST if spent < _PATIENCE else 0  # a long run gives up on no arm
     drawn = _whole(planned * np.exp(_GREED * np.clip(heat, coldest, _HOTTEST)))
     return _PLANNED * planned + (1 - _PLANNED) * drawn
+
+
+def _dearness(arms: list[Arm]) -> Floats:
+    """At least 1. Where a sampler chooses its own lengths, one problem could take all the time."""
+    costs = np.array([arm.search.cost / arm.plan.num_steps for arm in arms])
+    return np.fmax(costs / (_DEAR * np.median(costs[costs > 0])), 1) if costs.any() else costs + 1
 
 
 def _beside_batches(arm: Arm, arms: list[Arm]) -> float:

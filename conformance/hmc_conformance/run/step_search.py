@@ -78,6 +78,11 @@ class StepSearch:
         return bool(self._aim)
 
     @property
+    def cost(self) -> float:
+        """Evaluations for a transition at the present step, or 0 if that is fixed or untried."""
+        return self.motion.evaluations / max(self.motion.transitions, 1) if self._aim else 0
+
+    @property
     def searching(self) -> bool:
         return bool(self._aim) or self.rung != 0
 
