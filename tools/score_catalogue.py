@@ -84,13 +84,12 @@ def valid(seeds: int, budget: int | None, jobs: int) -> None:
         if entry.true_claim
         for claim in dict.fromkeys([entry.true_claim, *family_claim(name)])
     ]
-    wrong, last = 0, tasks[-1]
-    for (name, settings), report in runs(tasks, jobs):
+    wrong = 0
+    for done, ((name, settings), report) in enumerate(runs(tasks, jobs), 1):
         if report.verdict != "conforms":
             wrong += 1
             click.echo(f"{name} {settings}: {report.verdict}. {report.summary}")
-        if (name, settings["claim"]) == (last[0], last[1]["claim"]):
-            click.echo(f"seed {settings['seed']} is done", err=True)
+        click.echo(f"{done} of {len(tasks)}\r", nl=False, err=True)
     click.echo(f"{wrong} wrong verdicts in {len(tasks)} runs of {len(dict(tasks))} samplers")
     sys.exit(bool(wrong))
 

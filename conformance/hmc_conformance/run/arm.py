@@ -34,6 +34,7 @@ _SETBACK = 2  # in log evidence, which a bet that goes on to win may well suffer
 _SMALL_ROUND = 64
 _WIDE = 16  # dimensions, beyond which the first trees could fill the memory
 _FIRST_TRY = 4  # transitions at a step size that is new
+_RESUMED, _RESUMED_CHAINS = 1 / 4, 2  # of what is left, for chains that are each run twice
 _FOLLOW_UP = 1 / 50  # of the budget, which a dear problem may have once it has shown a fault
 
 
@@ -128,11 +129,10 @@ class Arm:
             yield self.round(chains, length, late=True)
 
     def resumed_round(self, room: int) -> Iterator[Round]:
-        """Chains as long as any that it has had, which are each run twice."""
-        draws = 2 if self.plan.most else max(SHORTEST_LATE, 2 * self.search.whole.longest_lag)
-        chains = max(2, SHORTEST_LATE // draws)
-        if 2 * chains * draws <= room:
-            yield Round(self.source, Resume(self.index, self.search.scale, chains, draws))
+        """Long, since a sampler may count its draws, and change its ways after a burn-in."""
+        longest = SHORTEST_LATE if self.plan.most else max(_LONGEST_ORDINARY, self.plan.draws or 0)
+        if (draws := min(longest, int(room * _RESUMED / (2 * _RESUMED_CHAINS)))) >= SHORTEST_LATE:
+            yield Round(self.source, Resume(self.index, self.search.scale, _RESUMED_CHAINS, draws))
 
     def round(self, chains: int, draws: int, late: bool = False) -> Round:
         keep = self.spent < min(

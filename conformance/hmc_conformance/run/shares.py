@@ -40,7 +40,8 @@ def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) 
 def _dearness(arms: list[Arm]) -> Floats:
     """At least 1. Where a sampler chooses its own lengths, one problem could take all the time."""
     costs = np.array([arm.search.cost / arm.plan.num_steps for arm in arms])
-    return np.fmax(costs / (_DEAR * np.median(costs[costs > 0])), 1) if costs.any() else costs + 1
+    usual = np.median(costs[costs > 0]) if costs.any() else 1
+    return np.asarray(np.fmax(costs / (_DEAR * usual), 1))
 
 
 def _beside_batches(arm: Arm, arms: list[Arm]) -> float:

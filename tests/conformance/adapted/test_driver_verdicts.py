@@ -105,3 +105,10 @@ class Overflows(WindowedHMC):
 def test_draws_that_are_not_finite_are_invalid():
     report = check(Overflows, budget=700)
     assert (report.verdict, report["stationarity"].status) == ("invalid", "fail")
+
+
+def test_a_true_report_of_a_wrong_kernel_is_not_called_a_false_statistic():
+    class Generous(catalogue.GenerousAccept, WindowedHMC):
+        sample, mass = None, "diagonal"
+
+    assert [cause.id for cause in check(Generous, budget=5000).causes] == ["tilted-accept"]

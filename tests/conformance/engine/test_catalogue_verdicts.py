@@ -114,6 +114,18 @@ def test_each_obligation_alone_rejects_a_broken_sampler(obligation):
 
 
 @pytest.mark.parametrize(
+    ("name", "claim", "obligation", "words"),
+    [
+        ("NutsDirectionDrawReused", "nuts", "selection", "directions in which the tree grew"),
+        ("KineticNotHalved", "reversible", "detailed-balance", "Moves outwards differ"),
+    ],
+)
+def test_a_failure_says_which_bet_was_lost(name, claim, obligation, words):
+    report = check(ENTRIES[name].adapter, claim=claim, only=obligation, budget=8000)
+    assert words in report[obligation].summary
+
+
+@pytest.mark.parametrize(
     ("name", "obligation", "words"),
     [
         ("NutsCrossChecks", "tree", "It stops by the momentum sum, with cross checks."),

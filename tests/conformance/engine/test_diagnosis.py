@@ -132,3 +132,9 @@ def test_a_tree_that_stops_for_a_reason_of_its_own_gets_no_cause():
         max_energy_error = 0.5
 
     assert causes(GivesUpEarly) == {}
+
+
+@pytest.mark.parametrize("name", ["HalfDrift", "WrongForce", "DriftIgnoresMass", "Damped"])
+def test_a_path_outside_the_family_is_named_and_its_momentum_is_not_blamed(name):
+    found = causes(ENTRIES[name].adapter, 2500, problems=None, claim="hmc-family")
+    assert list(found) == [ENTRIES[name].causes[0]]

@@ -220,7 +220,7 @@ def test_a_relative_conforms_and_is_told_what_it_is(sampler, words):
     ],
 )
 def test_a_valid_sampler_that_cannot_be_read_falls_back(sampler):
-    report = run(sampler, budget=1000)
+    report = run(sampler, budget=1500)
     assert report.verdict == "conforms"
     assert FALLS_BACK in report.summary
 

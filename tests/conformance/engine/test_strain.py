@@ -59,6 +59,62 @@ def test_a_long_start_up_error_is_not_invalid_and_one_beside_a_lasting_error_is(
     assert (warming("Plain"), warming("JitteredColdMomentum")) == ("differs", "invalid")
 
 
+def test_the_error_of_a_sampler_that_keeps_no_state_needs_no_long_chains():
+    report = check(adapter("UpperFactor"), budget=1200)
+    assert report.verdict == "invalid"
+    assert "long chains" not in report["stationarity"].summary
+
+
+def test_state_that_is_carried_into_a_call_which_goes_on_from_the_last_is_still_state():
+    class GoesOn(adapter("StartsAtRest")):
+        last = None
+
+        def first(self, q):
+            return self.last if self.last and np.array_equal(self.last.q, q) else super().first(q)
+
+        def transition(self, last):
+            self.last = super().transition(last)
+            return self.last
+
+    assert check(GoesOn, budget=5000).verdict == "differs"
+
+
+def test_tails_that_are_cut_off_show_in_the_draws_alone():
+    report = check(adapter("NoiseClipped"), claim="reversible", budget=20_000, fail_fast=True)
+    assert report["stationarity"].summary == "The draws have the wrong shape."
+
+
+@pytest.mark.parametrize(
+    ("moving", "dimension", "budget", "verdict"),
+    [(2, 3, 600, "inconclusive"), (2, 3, 20_000, "differs"), (30, 40, 30_000, "differs")],
+)
+def test_a_coordinate_that_never_moves_is_never_a_pass(moving, dimension, budget, verdict):
+    def redraws(problem, start, num_draws, rng):
+        draws = np.tile(start, (num_draws, 1))
+        draws[:, :moving] = rng.standard_normal((num_draws, moving))
+        return draws
+
+    problems = [Problem(Gaussian(np.zeros(dimension)), 1)]
+    report = check(redraws, problems=problems, claim="invariant", budget=budget)
+    assert (report.verdict, report["progress"].status != "pass") == (verdict, True)
+
+
+def test_a_problem_on_which_each_transition_is_dear_gets_fewer():
+    class Dawdles(adapter("Plain")):
+        def transition(self, last):
+            for _ in range(200 * self.problem.name.startswith("broad quartic")):
+                self.problem.potential(last.q)
+            return super().transition(last)
+
+    dear, usual = (
+        next(it for it in report.exercised if it.problem.startswith("broad quartic")).transitions
+        for report in (
+            check(it, claim="reversible", budget=6000) for it in (Dawdles, adapter("Plain"))
+        )
+    )
+    assert dear < usual / 3
+
+
 def test_fail_fast_does_not_call_a_start_up_error_invalid():
     report = check(adapter("StartsAtRest"), fail_fast=True)
     assert report.verdict == "differs"
