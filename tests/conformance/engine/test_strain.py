@@ -99,6 +99,20 @@ def test_a_coordinate_that_never_moves_is_never_a_pass(moving, dimension, budget
     assert (report.verdict, report["progress"].status != "pass") == (verdict, True)
 
 
+def test_a_coordinate_that_the_target_holds_fixed_need_not_move():
+    def draw(count, rng):
+        return rng.standard_normal((count, 3)) * [1, 1, 0]
+
+    problems = [Problem(Functions(3, lambda q: q @ q / 2, lambda q: q), 1, draw=draw)]
+    report = check(
+        lambda problem, start, num_draws, rng: draw(num_draws, rng),
+        problems=problems,
+        claim="invariant",
+        budget=10_000,
+    )
+    assert report.verdict == "conforms"
+
+
 def test_a_problem_on_which_each_transition_is_dear_gets_fewer():
     class Dawdles(adapter("Plain")):
         def transition(self, last):

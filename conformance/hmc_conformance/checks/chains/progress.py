@@ -7,10 +7,12 @@ import numpy as np
 
 from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, Tally, chainwise
 from hmc_conformance.numerics import norm
+from hmc_conformance.problems.problem import Problem
+from hmc_conformance.problems.starts import starts
 from hmc_conformance.trace.observation import STATE_ROUNDING, Observation
 
 _SCAN = 12  # draws, in which a chain of any dimension is expected to come to each block
-_SCANS = 400
+_SCANS, _EXACT_DRAWS = 400, 64
 _TOKEN_MOVE = 1e-6  # in steps
 
 
@@ -30,7 +32,14 @@ class Moves(Tally):
         changed, dimension = np.abs(np.diff(states, axis=1)) > rounding, states.shape[2]
         is_long = observation.shape[1] >= min(dimension, _SCAN)
         scans = (changed.sum(axis=(1, 2)) >= dimension).sum() if is_long else 0
-        return cls(scans, changed.sum(axis=(0, 1)))
+        return cls(scans, changed.sum(axis=(0, 1)) + _is_constant(observation.problem))
+
+
+def _is_constant(problem: Problem) -> Any:
+    """A coordinate that is the same in exact draws, as a matrix's zeros are, counts as moved."""
+    if problem.draw is None:
+        return False
+    return np.ptp(starts(problem, _EXACT_DRAWS, np.random.default_rng(0)), axis=0) == 0
 
 
 @chainwise("progress", needs="draws", bets=False)
