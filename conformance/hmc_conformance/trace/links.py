@@ -103,7 +103,7 @@ class AtAnyStep:
 
     def __init__(self, rows: Points, scheme: Scheme) -> None:
         self.square, self.slack = np.zeros(len(rows.error)), np.full(len(rows.error), np.inf)
-        self._rows, self._scheme, (self._r, self._s) = rows, scheme, scheme.recurrence()
+        self._rows, (self._r, self._s) = rows, scheme.recurrence()
         self._steepness = norm(rows.gradient)
         self._index = np.append([0, 1], 2 + np.arange(len(rows.error)) % scheme.stages)
         # Of r, and of s beside itself, where that is not 0.

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from hmc_conformance.checks.pointwise.cases import COARSEST, DIVERGENCE, Case
+from hmc_conformance.checks.pointwise.cases import COARSEST, Case
 from hmc_conformance.checks.pointwise.judge import Doubt, Outcome, Reading, Rule
 from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_conformance.checks.pointwise.rounding import SAFETY
 from hmc_conformance.checks.registry import pointwise
 from hmc_conformance.report import Finding
 from hmc_conformance.samplers.sampler import Sampler
+from hmc_conformance.trace.walk import DIVERGENCE
 
 NOT_REJECTED = "The chance of accepting is not 0 for a proposal whose energy is not finite."
 UNDEFINED = Doubt(

@@ -10,13 +10,13 @@ from hmc_conformance.checks.pointwise.points import guarded, within_bounds
 from hmc_conformance.checks.pointwise.rounding import SAFETY, Conditioning, conditioning
 from hmc_conformance.checks.pointwise.sensitivity import Jacobians, Sensitivity, Tangents
 from hmc_conformance.problems.problem import Problem
+from hmc_conformance.trace.walk import DIVERGENCE
 from hmc_reference import leapfrog
 from hmc_reference.arithmetic import Floats
 
 Reach = Literal["smooth", "steep", "harsh"]
 
 DIGITS = 30
-DIVERGENCE = 1000  # an energy error at which samplers may give a path up
 # Error bounds are first order, so one above this share of the spread supports no conclusion.
 COARSEST = 0.01
 NOISE_MARGIN = 30  # an error is put down to rounding up to this many times the measured noise
