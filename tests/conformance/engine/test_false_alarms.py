@@ -8,6 +8,7 @@ from scipy import stats
 
 from hmc_conformance import check
 from hmc_conformance.catalogue import ENTRIES
+from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.chains.acceptance import BARKER, DRIFTING, METROPOLIS
 from hmc_conformance.checks.chains.twins import WAYS
 from hmc_conformance.checks.registry import CHAINWISE, Bets
@@ -70,6 +71,14 @@ def test_no_payoff_has_a_mean_above_one(monkeypatch, name, settings):
     payoffs = payoffs_of_a_run(monkeypatch, name, **settings)
     assert len(payoffs) > 10
     assert largest_excess(payoffs) < 4.5
+
+
+@pytest.mark.parametrize("size", [1e-200, 1, 1e200])
+def test_a_bet_along_the_gradient_of_a_path_that_blew_up_is_fair(size):
+    z, direction = np.random.default_rng(0).standard_normal((2, 20_000, 3))
+    with np.errstate(all="ignore"):
+        payoffs = normal.stretched(normal.along(z, size * direction))
+    assert payoffs.mean(axis=1).max() < 1.01
 
 
 def test_a_fault_does_raise_the_mean_of_a_payoff(monkeypatch):

@@ -50,8 +50,12 @@ def rough_radius(z: Floats) -> Floats:
 
 
 def along(z: Floats, direction: Floats) -> Floats:
-    """z along a direction that was fixed before it, and NaN where there is none."""
-    return np.asarray(total(z * direction) / norm(direction))[None]
+    """z along a direction that was fixed before it, and NaN where there is none.
+
+    A length that overflows or underflows would give a score of 0 or ∞, which a bet could win on.
+    """
+    length = norm(direction)
+    return np.where((length > 0) & (length < np.inf), total(z * direction) / length, np.nan)[None]
 
 
 def axes(z: Floats) -> Floats:
