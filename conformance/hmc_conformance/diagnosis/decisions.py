@@ -68,10 +68,8 @@ def unequal_totals(rounds: list[Observation]) -> Iterator[Cause]:
     """
     momenta = [it.transitions.start_momentum[it.transitions.known] for it in rounds]
     if any(map(len, momenta)):
-        ratio, view = (
-            np.square(np.concatenate(momenta, axis=None)).mean(),
-            _view(list(map(_decided, rounds))),
-        )
+        ratio = np.square(np.concatenate(momenta, axis=None)).mean()
+        view = _view(list(map(_decided, rounds)))
         rescaled = Kernel(energy_error=lambda terms: terms["U"] + terms["K"] / ratio)
         if view.leaves_pattern(Kernel()) and not view.leaves_pattern(rescaled):
             text = f"Its drifts add up to about {ratio:.2g} times its kicks."

@@ -19,7 +19,7 @@ _VARIANCES = np.array([1.6, 0.5])
 FAR = 5  # further out than this, float32's rounding is no longer rare beside the tail itself
 _RADIUS_CUTS = np.arange(0.75, 4, 0.75)[:, None]
 _COORDINATE_CUTS = np.arange(1.75, FAR, 0.25)
-_NONE_FAR = np.array([0.25, 0.6, 0.9])
+_NONE_FAR = np.array([0.25, 0.6, 0.9])  # chances that no coordinate is beyond a cut
 _BLOCK = 12  # the leading coordinates, whose covariances are learned too
 _STANDS_OUT = 20  # a squared z-score that chance does not give among some thousands of entries
 
@@ -98,7 +98,7 @@ def clipped(z: Floats) -> Floats:
 
 
 def light_tails(z: Floats) -> Floats:
-    """That no coordinate of a vector is far out, where most vectors would have none."""
+    """That a vector has no coordinate beyond a cut, more often than a Gaussian one."""
     largest = np.abs(z).max(axis=-1)
     cuts = -special.ndtri((1 - _NONE_FAR ** (1 / z.shape[-1])) / 2)
     return np.array([(largest < cut) / chance for cut, chance in zip(cuts, _NONE_FAR, strict=True)])

@@ -12,7 +12,8 @@ from hmc_conformance.problems.starts import starts
 from hmc_conformance.trace.observation import STATE_ROUNDING, Observation
 
 _SCAN = 12  # draws, in which a chain of any dimension is expected to come to each block
-_SCANS, _EXACT_DRAWS = 400, 64
+_SCANS = 400  # a coordinate that is picked at random is missed by all with chance exp(-400)
+_EXACT_DRAWS = 64
 _TOKEN_MOVE = 1e-6  # in steps
 
 
