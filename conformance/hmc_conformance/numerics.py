@@ -13,6 +13,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 
 UNIT_ROUNDOFF = {"float32": 2.0**-24, "float64": 2.0**-53}
+_SHORT_AXIS = 50
 _ones = lru_cache(256)(np.ones)
 
 
@@ -36,7 +37,8 @@ def mean_along(values: Floats) -> Floats:
 
 
 def norm(vectors: Floats) -> Floats:
-    return np.sqrt(total(vectors * vectors))
+    is_long = vectors.shape[-1] > _SHORT_AXIS
+    return np.sqrt(np.vecdot(vectors, vectors) if is_long else total(vectors * vectors))
 
 
 def plain(value: Any) -> Any:

@@ -88,9 +88,11 @@ class Sampler:
     ) -> tuple[Floats, dict[str, Floats]]:
         """Draws of shape (chains, num_draws, d), and the statistics that the suite knows."""
         function, handout = "sample_adapted", problem.handout.restored(trace)
-        with self._guard(function, problem.name), self._timed():
+        with self._guard(function, problem.name):
+            started = time.perf_counter()
             result = self._functions[function](handout, num_warmup, num_draws, rng)
             draws, statistics = returns.draws_and_statistics(result, num_draws, problem.dimension)
+            self.seconds += time.perf_counter() - started
         self.dtypes[function] = self.settings.dtype or self._dtype(function, [draws], (np.ones(1),))
         return draws.astype(float), statistics
 
@@ -111,10 +113,12 @@ class Sampler:
     ) -> list[Floats]:
         handout = problem.handout.restored(trace)
         given = tuple(map(copy.copy, arguments[:2]))  # the adapter may overwrite them
-        with self._guard(function, problem.name), self._timed():
+        with self._guard(function, problem.name):
+            started = time.perf_counter()
             result = self._functions[function](handout, *arguments)
             # A lazy result, such as JAX's, is still being computed until it is converted.
             arrays = returns.arrays(function, result, shapes)
+            self.seconds += time.perf_counter() - started
         self.dtypes[function] = self.settings.dtype or self._dtype(function, arrays, given)
         return [array.astype(float) for array in arrays]
 
@@ -125,12 +129,6 @@ class Sampler:
             return self.dtypes.get(function, "float64")
         self.widens |= widened
         return "float32" if widened else "float64"
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self.seconds += time.perf_counter() - started
 
     @contextmanager
     def _guard(self, doing: str, problem: str | None) -> Iterator[None]:
@@ -230,6 +228,8 @@ def _holds_float32(results: list[Floats], arguments: tuple[Any, ...]) -> bool | 
     last = results[0].item(-1)
     if last != arguments[0].item(-1) and 0 < abs(last - float(np.float32(last))) < np.inf:
         return False  # as nearly always, and at once
+    if len(results) == 1 and results[0].ndim == 2 and (results[0] == arguments[0]).all():
+        return None  # a chain that never moved
     values = np.concatenate([result.ravel() for result in results])
     given = np.concatenate([np.ravel(each) for each in arguments if isinstance(each, np.ndarray)])
     telling = np.setdiff1d(values[np.isfinite(values) & (values != values.round())], given)

@@ -76,7 +76,7 @@ class Chains:
 
     def previous(self, values: NDArray[Any]) -> NDArray[Any]:
         """For each transition, the value at the one before it, and 0 at the start of a chain."""
-        shifted = np.roll(values, 1, axis=0)
+        shifted = np.concatenate([values[:1], values[:-1]])
         shifted[:: self.shape[1]] = 0
         return shifted
 

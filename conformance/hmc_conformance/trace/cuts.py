@@ -6,7 +6,7 @@ import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm, total
 from hmc_conformance.trace.chains import COARSEST
-from hmc_conformance.trace.links import OVERFLOWING
+from hmc_conformance.trace.follows import OVERFLOWING
 from hmc_conformance.trace.observation import STATE_ROUNDING
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats

@@ -9,15 +9,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hmc_conformance.numerics import Flags, Integers, norm, total
+from hmc_conformance.numerics import Flags, Integers, total
 from hmc_conformance.trace.chains import Chains
-from hmc_conformance.trace.scheme import Scheme
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
-from hmc_reference.leapfrog import predict
 
 WILD_ENERGY = 50  # a path that climbs this far may be cut short: exp(-50) is no chance at all
-OVERFLOWING = 1e70  # the product of four such numbers is near the end of float64
+_SHORT = 40  # points of a stretch, which are as quickly taken one by one
 
 
 class Table(NamedTuple):
@@ -38,14 +36,34 @@ class Table(NamedTuple):
         counts, first_state = np.bincount(chain, minlength=count), np.arange(count) * (draws + 1)
         return cls(rows, counts, 0 * counts, len(chain) + first_state, draws)
 
-    def cuts(self) -> "Iterator[Table]":
-        """If all paths may be equally long, that is tried first: they then all advance together."""
+    def cuts(self, *, at_moves: bool) -> "Iterator[Table]":
+        """Short stretches are tried first, since they all advance together.
+
+        All paths may be equally long. Or `at_moves`, each move may end a path.
+        """
         length, rest = divmod(int(self.counts[0]), self.draws)
         if not rest and (self.counts == self.counts[0]).all() and self.draws > 1:
             draw = np.tile(np.arange(self.draws), len(self.counts))
             states = self.first_state.repeat(self.draws)
             yield Table(self.rows, np.full(len(draw), length), draw, states, self.draws)
+        if at_moves and self.counts.max() > _SHORT:
+            yield from self._cut_at_moves()
         yield self
+
+    def _cut_at_moves(self) -> "Iterator[Table]":
+        """A wrong cut does no harm: it does not give one path for each draw."""
+        count, chains = self.counts.sum(), np.arange(len(self.counts))
+        keys, states = np.split(total(self.rows.position), [count])
+        draws = states.reshape(len(chains), -1)
+        chain, draw = np.nonzero(np.diff(draws[:, :-1]))
+        order = np.argsort(keys)
+        middles = (keys[order[1:]] + keys[order[:-1]]) / 2
+        landings = order[np.searchsorted(middles, draws[chain, draw + 1])]
+        firsts = np.r_[np.cumsum(self.counts) - self.counts, landings + 1]
+        chain, draw = np.r_[chains, chain], np.r_[0 * chains, draw + 1]
+        turn = np.lexsort([draw, chain])
+        if ((counts := np.diff(firsts[turn], append=count)) > 0).all():
+            yield Table(self.rows, counts, draw[turn], self.first_state[chain[turn]], self.draws)
 
 
 class Links(NamedTuple):
@@ -67,86 +85,25 @@ class Follows(Protocol):
         """Which of the `fresh` rows carry on from `before` and `end`. `place` is as in `Links`."""
 
 
-class AtKnownStep(NamedTuple):
-    """The leapfrog."""
-
-    rows: Points
-    step_size: float
-
-    def __call__(
-        self, row: Integers, end: Integers, before: Integers, place: Integers, fresh: Flags
-    ) -> Flags:
-        position, gradient, _, error = self.rows
-        expected = predict(
-            position.take(before, 0), position.take(end, 0), gradient.take(end, 0), self.step_size
-        )
-        gap = norm(position.take(row, 0) - expected)
-        return np.asarray(fresh & (gap <= error[row] + error[end] + error[before]))
-
-    def run_ends(self) -> Integers:
-        """For each row, the end of the run after it in which each row follows the two before."""
-        position, gradient, _, error = self.rows
-        gap = norm(
-            position[2:] - predict(position[:-2], position[1:-1], gradient[1:-1], self.step_size)
-        )
-        straight = gap <= error[2:] + error[1:-1] + error[:-2]
-        ends = np.where(np.r_[False, straight, False], len(error), np.arange(len(error)))
-        return np.minimum.accumulate(ends[::-1])[::-1]
+class Onward(Protocol):
+    def __call__(self, row: Integers, place: Integers, final: Integers, /) -> Integers:
+        """How far each path runs straight on from that row, which has that place."""
 
 
-class AtAnyStep:
-    """A splitting whose every path has a step of its own.
-
-    Each three points in a row give ε². For each row, `square` is the best value on its path so far,
-    and is within `slack`.
-    """
-
-    def __init__(self, rows: Points, scheme: Scheme) -> None:
-        self.square, self.slack = np.zeros(len(rows.error)), np.full(len(rows.error), np.inf)
-        self._rows, (self._r, self._s) = rows, scheme.recurrence()
-        self._steepness = norm(rows.gradient)
-        self._index = np.append([0, 1], 2 + np.arange(len(rows.error)) % scheme.stages)
-        # Of r, and of s beside itself, where that is not 0.
-        self._doubt = (
-            2 * scheme.error / np.abs(scheme.drift_into(np.arange(len(self._r)))).min() ** 2
-        )
-
-    def __call__(
-        self, row: Integers, end: Integers, before: Integers, place: Integers, fresh: Flags
-    ) -> Flags:
-        position, gradient, _, error = self._rows
-        stage, here, new = (
-            self._index[np.abs(place[end])],
-            position.take(end, 0),
-            position.take(row, 0),
-        )
-        r, s, steepness = self._r[stage], self._s[stage], self._steepness[end]
-        last, g = here - position.take(before, 0), gradient.take(end, 0)
-        bend = last * r[:, None] - (new - here)
-        pull = total(bend * g) / np.maximum(steepness**2, 1e-300)
-        tolerance = (error[row] + error[end] + error[before]) * np.maximum(np.abs(r), 1)
-        tolerance += self._doubt * (norm(last) + np.abs(pull) * steepness)
-        square, slack = pull / s, tolerance / np.abs(s * steepness)
-        known, known_slack = self.square[row - 1], self.slack[row - 1]
-        agrees = ~(np.abs(square - known) > slack + known_slack) & ~(square < -slack)
-        fits = agrees & (norm(bend - np.where(s, pull, 0)[:, None] * g) <= tolerance)
-        blown = steepness > OVERFLOWING
-        if blown.any():
-            fits, slack[blown] = np.where(blown, norm(new) > OVERFLOWING**0.5, fits), np.inf
-        fits &= fresh
-        better = slack < known_slack
-        self.square[row[fits]] = np.where(better, square, known)[fits]
-        self.slack[row[fits]] = np.where(better, slack, known_slack)[fits]
-        return np.asarray(fits)
-
-
-def link(table: Table, follows: Follows, *, both_ways: bool, probes: bool = False) -> Links:
+def link(
+    table: Table,
+    follows: Follows,
+    onward: Onward | None = None,
+    *,
+    both_ways: bool,
+    probes: bool = False,
+) -> Links:
     """All chains advance together. With `probes`, a lone point is passed over.
 
-    At a known step, a chain takes a whole run of points in a row at once.
+    With `onward`, a long stretch takes a whole run of points in a row at once.
     """
     draws, potential, every = table.draws, table.rows.potential, np.arange(len(table.rows.error))
-    run_ends = follows.run_ends() if isinstance(follows, AtKnownStep) else every
+    onward = onward if table.counts.max() > _SHORT else None
     draw, place, parent = np.zeros((3, len(potential)), dtype=int)
     stops = np.cumsum(table.counts)
     reached = every >= stops[-1]
@@ -162,7 +119,9 @@ def link(table: Table, follows: Follows, *, both_ways: bool, probes: bool = Fals
             end, before = ends[side], inner[side]
             (fits,) = follows(row, end, before, place, fresh).nonzero()
             new, old = row[fits], end[fits]
-            last = np.where(old == new - 1, np.minimum(run_ends[new], final[fits]), new)
+            # A run is of rows in a row, so it cannot begin where a path has changed ends.
+            reach = np.where(old == new - 1, final[fits], new)
+            last = onward(new, place[old] + sign, reach) if onward else new
             parent[last] = np.where(last > new, last - 1, old)
             place[last], fresh[fits] = place[old] + sign * (last - new + 1), False
             before[fits], end[fits], row[fits] = parent[last], last, last
@@ -174,6 +133,8 @@ def link(table: Table, follows: Follows, *, both_ways: bool, probes: bool = Fals
         parent[new], place[new] = state, 1
         ends[:, opens], inner[:, opens] = (new, state), (state, new)
         draw[row], reached[row] = current, True
+        if current.max() > draws + _SHORT:  # so many paths cannot be one for each draw
+            return Links(draw, place, parent)
         row += 1
         if (done := row > final).any():
             if probes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hmc_conformance.numerics import Sums, total
 from hmc_conformance.problems.starts import starts
-from hmc_conformance.trace.observation import STATE_ROUNDING, Observation
+from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.walk import DIVERGENCE
 from hmc_reference.arithmetic import Floats
 from hmc_reference.targets import ExactTarget
@@ -55,12 +55,10 @@ class Motion(Sums):
 
 def motion(observation: Observation, evaluations: int) -> Motion:
     states, moved = observation.states, observation.moved
-    rounding = STATE_ROUNDING * observation.precision.roundoff * np.abs(states[:, 1:])
-    changed = np.abs(np.diff(states, axis=1)) > rounding
     scores = observation.scores if observation.kind != "saved" else states[:, :1]
     return Motion(
         len(moved),
-        changed.sum() / states.shape[2],
+        observation.changed.sum() / states.shape[2],
         int((~moved).sum()),
         np.square(np.diff(scores, axis=1)).sum() / (2 * states.shape[2]),
         evaluations,

@@ -62,6 +62,13 @@ class Observation(Chains):
         return np.asarray(~np.isfinite(self.points.potential + total(self.states)))
 
     @cached_property
+    def changed(self) -> Flags:
+        """Which coordinates each transition moved, with shape (chains, draws, d)."""
+        states, (roundoff, resolution, _) = self.states, self.precision
+        rounding = STATE_ROUNDING * roundoff * np.abs(states[:, 1:]) + resolution
+        return np.asarray(np.abs(np.diff(states, axis=1)) > rounding)
+
+    @cached_property
     def trace(self) -> Transitions | Unreadable:
         if self.calls is None or self.trajectory is None:
             return Unreadable("no trace was taken")

@@ -6,7 +6,8 @@ import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm
 from hmc_conformance.trace.chains import Chains
-from hmc_conformance.trace.links import WILD_ENERGY, AtAnyStep, AtKnownStep, Links, Table, link
+from hmc_conformance.trace.follows import AtAnyStep, AtKnownStep
+from hmc_conformance.trace.links import WILD_ENERGY, Links, Table, link
 from hmc_conformance.trace.refreshes import Refreshes
 from hmc_conformance.trace.scheme import LEAPFROG, Scheme
 from hmc_conformance.trace.whitening import Points
@@ -89,11 +90,10 @@ def walk(
     table, nominal = Table.of(chains), chains.problem.step_size
     if table.counts.min() < table.draws:
         return None
-    for cut in table.cuts():
+    for cut in table.cuts(at_moves=not (both_ways or probes)):
         free = AtAnyStep(cut.rows, scheme) if scheme else None
-        links = link(
-            cut, free or AtKnownStep(cut.rows, nominal), both_ways=both_ways, probes=probes
-        )
+        follows = free or AtKnownStep(cut.rows, nominal)
+        links = link(cut, follows, follows.onward, both_ways=both_ways, probes=probes)
         if paths := Paths.of(chains, cut, links):
             break
     if paths and scheme and free:

@@ -28,8 +28,8 @@ def test_a_late_check_sees_nothing_until_another_has_failed(monkeypatch):
 
     monkeypatch.setitem(CHAINWISE, "progress: late", Chainwise("progress", "draws", refutes, False))
     assert check(Plain, claim="reversible", budget=3000)["progress"].status == "pass"
-    cold = ENTRIES["StartsAtRest"].adapter
-    assert check(cold, budget=3000)["progress"].summary == "It saw a late round."
+    at_rest = ENTRIES["StartsAtRest"].adapter
+    assert check(at_rest, budget=3000)["progress"].summary == "It saw a late round."
 
 
 def winning(times):

@@ -1,6 +1,7 @@
 """A frozen chain is stationary too, and so is one that never updates some coordinate."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, Ta
 from hmc_conformance.numerics import norm
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.starts import starts
-from hmc_conformance.trace.observation import STATE_ROUNDING, Observation
+from hmc_conformance.trace.observation import Observation
 
 _SCAN = 12  # draws, in which a chain of any dimension is expected to come to each block
 _SCANS = 400  # a coordinate that is picked at random is missed by all with chance exp(-400)
@@ -28,14 +29,13 @@ class Moves(Tally):
 
     @classmethod
     def of(cls, observation: Observation) -> "Moves":
-        states, (roundoff, resolution, _) = observation.states, observation.precision
-        rounding = STATE_ROUNDING * roundoff * np.abs(states[:, 1:]) + resolution
-        changed, dimension = np.abs(np.diff(states, axis=1)) > rounding, states.shape[2]
+        changed, dimension = observation.changed, observation.problem.dimension
         is_long = observation.shape[1] >= min(dimension, _SCAN)
         scans = (changed.sum(axis=(1, 2)) >= dimension).sum() if is_long else 0
         return cls(scans, changed.sum(axis=(0, 1)) + _is_constant(observation.problem))
 
 
+@lru_cache(32)
 def _is_constant(problem: Problem) -> Any:
     """A coordinate that is the same in exact draws, as a matrix's zeros are, counts as moved."""
     if problem.draw is None:
