@@ -41,13 +41,14 @@ class Bets(NamedTuple):
     The labels and the numbers of rows must be the same in every round and on every problem. Where
     several behaviours are allowed, `variants` names those that these bets are fair to.
     The check fails when all of them have lost. `forfeits` are further observations, whose payoffs
-    are 0. Every gambler pays the `fee`, which is a logarithm.
+    are 0. Every gambler pays the `fee`, and then gains at most `most`. Both are logarithms.
     """
 
     payoffs: dict[str, Floats]
     variants: tuple[str, ...] = ("",)
     forfeits: int = 0
     fee: float = 0
+    most: float = np.inf
 
 
 def either_sign(values: Floats) -> Floats:

@@ -9,7 +9,7 @@ from hmc_conformance.causes import named
 from hmc_conformance.checks.chains.acceptance import judged
 from hmc_conformance.diagnosis.hypotheses import MATRICES
 from hmc_conformance.diagnosis.kernel import Kernel, Terms
-from hmc_conformance.diagnosis.likelihood import FLOOR, Likelihood, fit_by_problem, is_pattern
+from hmc_conformance.diagnosis.likelihood import FLOOR, SURE, Likelihood, fit_by_problem, is_pattern
 from hmc_conformance.numerics import norm, total
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.report import Cause
@@ -68,10 +68,11 @@ def unequal_totals(rounds: list[Observation]) -> Iterator[Cause]:
     """
     momenta = [it.transitions.start_momentum[it.transitions.known] for it in rounds]
     if any(map(len, momenta)):
-        ratio = np.square(np.concatenate(momenta, axis=None)).mean()
-        view = _view(list(map(_decided, rounds)))
+        squares = np.square(np.concatenate(momenta, axis=None))
+        ratio, view = squares.mean(), _view(list(map(_decided, rounds)))
+        is_off = (ratio - 1) ** 2 * len(squares) / 2 > SURE**2
         rescaled = Kernel(energy_error=lambda terms: terms["U"] + terms["K"] / ratio)
-        if view.leaves_pattern(Kernel()) and not view.leaves_pattern(rescaled):
+        if is_off and view.leaves_pattern(Kernel()) and not view.leaves_pattern(rescaled):
             text = f"Its drifts add up to about {ratio:.2g} times its kicks."
             yield named("step-size", text, valid=True)
 

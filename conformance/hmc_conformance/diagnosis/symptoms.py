@@ -26,7 +26,13 @@ _SELECTED, _MEASURABLE = 0.25, 0.1
 def shared_randomness(traced: list[Observation], failures: dict[str, Finding]) -> Iterator[Cause]:
     failure = failures.get("independence")
     firsts = [it.paths.start_momentum[:: it.shape[1], 0] for it in traced if it.paths]
-    if failure and "different chains" not in failure.witness:
+    in_batches = [
+        it.paths.start_momentum[:: it.shape[1]] for it in traced if it.paths and it.kind == "batch"
+    ]
+    is_broadcast = any(
+        len(z) > SURE and np.ptp(z[: len(z) // 2], axis=0).max() < _SAME for z in in_batches
+    )
+    if is_broadcast or (failure and "different chains" not in failure.witness):
         yield named("coupled-chains")
     elif failure or (len(firsts) > 2 and np.ptp(np.abs(np.concatenate(firsts))) < _SAME):
         yield named("fixed-seed")
@@ -112,6 +118,7 @@ def never_rejects(rounds: list[Observation]) -> Iterator[Cause]:
         reference, q = it.problem.reference, it.states[:, :-1].reshape(len(it.moved), -1)[:_MOVES]
         p = reference.momentum(it.rng.standard_normal((_TRIES, *q.shape)))
         rate = reference.accept_probability(np.broadcast_to(q, p.shape), p).mean(axis=0)
+        rate = np.maximum(rate, 1 / _TRIES)  # below that, so few tries say nothing
         jump, climb = it.ends.position - it.starts.position, it.ends.potential - it.starts.potential
         z, energy_error = implied(it.problem, it.starts.gradient, jump, climb)
         no_rejection -= np.log(rate).sum()

@@ -6,7 +6,9 @@ payoff cannot expect to gain, and nor can an average of such gamblers. By Ville'
 average ever reaches 1/δ with probability at most δ.
 """
 
+import math
 from collections.abc import Iterable
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -44,6 +46,14 @@ def _log_growth(payoffs: Floats) -> Floats:
     return np.vstack([*large, _SMALL * gains.sum(axis=1) - _penalty(_SMALL) * squares])
 
 
+@cache
+def _labels_and_shares(
+    names: tuple[str, ...], widths: tuple[int, ...]
+) -> tuple[tuple[str, ...], Floats]:
+    shares = np.repeat(widths, widths) * len(names) * len(STAKES)
+    return tuple(np.repeat(names, widths).tolist()), -np.log(shares)
+
+
 class LogWealth(NamedTuple):
     """The log wealth of each gambler. Each row of payoffs has a label that says what it sees."""
 
@@ -54,12 +64,10 @@ class LogWealth(NamedTuple):
     @classmethod
     def of(cls, payoffs: dict[str, Floats]) -> "LogWealth":
         """Each label gets an equal share, and splits it among its rows and the stakes."""
-        widths = [len(rows) for rows in payoffs.values()]
         # Neighbours with as many observations are taken together, to save on small calls.
         alike = groupby(payoffs.values(), key=lambda rows: rows.shape[1])
         return cls(
-            tuple(np.repeat(list(payoffs), widths).tolist()),
-            -np.log(np.repeat(widths, widths) * len(payoffs) * len(STAKES)),
+            *_labels_and_shares(tuple(payoffs), tuple(map(len, payoffs.values()))),
             np.hstack([_log_growth(np.vstack([*group])) for _, group in alike]),
         )
 
@@ -75,6 +83,9 @@ class LogWealth(NamedTuple):
 
     def less(self, logs: Floats | float) -> "LogWealth":
         return self._replace(log_wealth=self.log_wealth - logs)
+
+    def at_most(self, log: float) -> "LogWealth":
+        return self._replace(log_wealth=np.minimum(self.log_wealth, log))
 
     def log_value(self) -> float:
         weighted = self.log_wealth + self.log_shares
@@ -93,7 +104,7 @@ class EProcess:
     """
 
     def __init__(self, shares: dict[str, float]) -> None:
-        self._shares = shares
+        self._log_shares = {place: math.log(share) for place, share in shares.items()}
         self.wealth: dict[str, LogWealth] = {}
         self.log_values: dict[str, float] = {}
         self._void: set[str] = set()
@@ -115,12 +126,10 @@ class EProcess:
             self.log_values.pop(place, None)
 
     def weighted(self, place: str) -> float:
-        return float(self.wealth[place].log_value() + np.log(self._shares[place]))
+        return self.wealth[place].log_value() + self._log_shares[place]
 
     def log_value(self) -> float:
-        terms = (
-            value + np.log(self._shares[place]) for place, value in sorted(self.log_values.items())
-        )
+        terms = (value + self._log_shares[at] for at, value in sorted(self.log_values.items()))
         return float(np.logaddexp.reduce([-np.inf, *terms]))
 
     def _set(self, place: str, wealth: LogWealth) -> None:

@@ -69,7 +69,7 @@ def _condensed(name: str, observation: Observation | DriverRun, past: Past) -> I
             if not CHAINWISE[name].bets or staked & set(event.variants):
                 raise ValueError(f"the check {name} bets more than its share of the bound allows")
             staked.update(event.variants)
-            wealth = LogWealth.of(event.payoffs).less(event.fee)
+            wealth = LogWealth.of(event.payoffs).less(event.fee).at_most(event.most)
             yield Growth(wealth.forfeit(event.forfeits), event.variants)
         elif isinstance(event, Errors):
             values = event.values

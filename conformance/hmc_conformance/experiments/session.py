@@ -15,6 +15,7 @@ from hmc_conformance.problems.plan import Plan
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.scores import scorer
 from hmc_conformance.problems.standard_problems import Row, standard_problems
+from hmc_conformance.problems.starts import rescaled
 from hmc_conformance.problems.tuning import tuned
 from hmc_conformance.samplers.executor import Watch
 from hmc_conformance.samplers.sampler import OPTIONAL, Sampler
@@ -120,6 +121,9 @@ def built(row: Row) -> Problem:
     description = row.description()
     problem = build_problem(description, row.plan.name)
     problem.description = _listed(description)
+    if problem.draw and row.start_scales is not None:
+        scatter = rescaled(problem.draw, description["target"]["mean"], row.start_scales)
+        problem.draw, problem.scatter = None, scatter
     return problem
 
 

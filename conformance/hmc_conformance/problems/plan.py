@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 # A sampler may read `problem.bounds`, move only some coordinates at a time, or keep its momentum.
-Trait = Literal["bounds", "blocks", "kept momentum"]
+Trait = Literal["bounds", "blocks", "kept momentum", "varying length"]
 
 
 class Plan(NamedTuple):
@@ -14,17 +14,20 @@ class Plan(NamedTuple):
     late: float = 1
     most: int | None = None  # transitions, where each is dear
     draws: int | None = None  # of each chain, where they are to be long
+    lengths: tuple[int, ...] = ()  # of its chains in turn, where they are to be short
     moves: float = 0.7  # the share of moves to aim at, where the step size is free
     float32: bool = True  # whether float32 can do it
     extreme: bool = False  # a correct sampler may be stuck on it
     reserve: bool = False  # it is run only once the draws alone must show a bias
     suits: Trait | None = None
+    trial: int = 10_000  # transitions, for which a sampler that it suits gets more of it
     dimension: int = 1
     num_steps: int = 1
     wall: bool = False
     warmup: int | None = None  # draws, where the sampler's own driver is run
     uneven: bool = False  # its scales differ, so it is dear until a mass is adapted
     exact: bool = True  # whether it has exact draws
+    unsettled: bool = False  # its chains start far from equilibrium, and its step is not searched
     normal: bool = True  # whether they have a known map to N(0, I)
     periodic: bool = False  # whether paths return to their own points, which a trace hides
 

@@ -48,6 +48,7 @@ class Problem:
         self.mass = self.reference.mass.matrix
         self.inverse_mass = self._of_mass(FLOAT64.inverse, -1)
         self.draw: Draw | None = draw or getattr(target, "draw", None)
+        self.scatter: Draw | None = None  # the law of the starts, where they are not exact draws
         self.start = self._point(np.zeros(self.dimension) if start is None else start, "the start")
         ends = target.bounds if bounds is None else bounds
         if len(ends) != 2:

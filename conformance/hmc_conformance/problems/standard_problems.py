@@ -5,6 +5,7 @@ richest mass that the sampler supports. So their acceptance rates do not depend 
 """
 
 from collections.abc import Callable, Iterable
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,19 +59,24 @@ def _gaussian(frequencies: Any, offset: float = 1, **extra: Any) -> Recipe:
     return Recipe(target)
 
 
-def _independent(frequencies: Any) -> Recipe:
+def _independent(frequencies: Any, **extra: Any) -> Recipe:
     """A Gaussian whose axes are the coordinates, for a diagonal mass."""
 
     def target(mass: Floats) -> dict[str, Any]:
         variances = 1 / (np.square(frequencies) * np.diag(mass))
-        return {"name": "gaussian", "mean": _centre(mass), "covariance": np.diag(variances)}
+        return {
+            "name": "gaussian",
+            "mean": _centre(mass),
+            "covariance": np.diag(variances),
+            **extra,
+        }
 
     return Recipe(target)
 
 
-def _wall(frequencies: Any, wall: str) -> Recipe:
+def _wall(frequencies: Any, wall: str, shape: Callable[..., Recipe] = _gaussian) -> Recipe:
     """The wall is at q[0] = 1, which float32 holds exactly, and the origin is inside it."""
-    inner = _gaussian(frequencies, name="half-gaussian", wall=wall).of_mass
+    inner = shape(frequencies, name="half-gaussian", wall=wall).of_mass
     return Recipe(lambda mass: inner(mass) | {"mean": np.eye(len(mass))[0]}, wall=True)
 
 
@@ -114,6 +120,7 @@ class Row(NamedTuple):
     num_steps: int
     mass: MassKind
     mass_size: Any = 1
+    start_scales: Floats | None = None  # of an unsettled problem: see `starts.rescaled`
 
     def description(self) -> dict[str, Any]:
         """As a problem file would give it, but with arrays for lists."""
@@ -141,7 +148,7 @@ def _alike(count: int) -> Floats:
 # fmt: off
 _ROWS = [
     Row(Plan("correlated Gaussian", 30, 12), _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
-    Row(Plan("wide Gaussian", 22, 1, suits="kept momentum"),
+    Row(Plan("wide Gaussian", 22, 1, suits="varying length", trial=60),
         _independent(_many(200)), 200, 0.63, 4, "diagonal", 3000),
     Row(Plan("NaN wall", 9, 6), _wall([1], "nan"), 1, 1.2, 3, "identity"),
     Row(Plan("NaN-gradient wall", 8, 5), _wall(_THREE, "nan-gradient"), 3, 0.37, 4, "dense"),
@@ -222,13 +229,28 @@ _STRAIN_ROWS = [
     Row(Plan("box", 3, 1, suits="bounds"), Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
 ]
 _BESIDE_STRAIN = 0.1, 0.2  # of their early and late shares, which the other problems then keep
+
+_FAMILY_ROWS = [
+    # Against a uniform that drifts each chain is one bet, so poor proposals get many short chains.
+    Row(Plan("poor proposals", 8, 3, lengths=(1, 1, 2), moves=0.3),
+        _independent(_many(12)), 12, 1.5, 3, "diagonal"),
+    # An audit needs no exact start, and far from equilibrium a small error becomes a large one.
+    # Stiff coordinates that start too near or too far make ΔH large, of either sign. Slow ones that
+    # start far out make its terms far larger. So a wrong term reverses a decision that is certain.
+    Row(Plan("hot and cold starts", 50, 8, most=1500, lengths=(1, 2), unsettled=True),
+        _independent([*np.linspace(1, 1.7, 100), *_alike(100) / 10]), 200, 1, 2, "diagonal",
+        start_scales=np.repeat([*product((0.1, 0.3, 1.6, 1.9), (5, 15, 40))], 100, axis=1)),
+    # A kept momentum grows large, so each refresh shows its share, and each rejection its flip.
+    Row(Plan("long fall", 20, 0.3, most=3000, lengths=(4,), unsettled=True, suits="kept momentum"),
+        _wall([0.8, *_alike(199) / 10], "inf", _independent), 200, 1, 2, "diagonal",
+        start_scales=np.array([[1] + [40] * 199])),
+]
 # fmt: on
 
-# Early and late shares under hmc-family. A kept momentum hides least where d is large, and one
-# dimension cannot be read if the step varies.
+# Early and late shares under hmc-family. One dimension cannot be read if the step varies.
 _FAMILY_SHARES = {
     "correlated Gaussian": (60, 14),
-    "wide Gaussian": (50, 3),
+    "wide Gaussian": (20, 1),
     "NaN wall": (2, 3),
     "NaN-gradient wall": (14, 6),
     "small Gaussian": (16, 12),
@@ -240,6 +262,7 @@ def standard_problems(claim: Claim, richest: MassKind) -> list[Row]:
     rows = [_ROWS[0], *_TREE_ROWS, *_ROWS[1:]] if claim.trajectory == "tree" else _ROWS
     if claim.trajectory == "any":
         rows = [_reshared(row, _FAMILY_SHARES.get(row.plan.name)) for row in rows]
+        rows = [rows[0], *_FAMILY_ROWS, *rows[1:]]
     if claim.trajectory in ("fixed", "any"):
         rows = rows + [_in_reserve(row) for row in _STRAIN_ROWS if not row.target.wall]
     if not claim.audit:
@@ -252,7 +275,7 @@ def _planned(row: Row) -> Row:
     plan = row.plan._replace(
         name=name, dimension=row.dimension, num_steps=row.num_steps, wall=row.target.wall
     )
-    return row._replace(plan=plan)
+    return row._replace(plan=plan._replace(exact=not plan.unsettled))
 
 
 def _reshared(row: Row, shares: Iterable[float] | None) -> Row:

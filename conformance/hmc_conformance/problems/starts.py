@@ -5,14 +5,16 @@ from functools import lru_cache
 import numpy as np
 
 from hmc_conformance.errors import InputError
-from hmc_conformance.problems.problem import Problem
+from hmc_conformance.problems.problem import Draw, Problem
 from hmc_reference.arithmetic import Floats
 
 _SPREAD_CHAINS, _SPREAD_DRAWS = 64, 30
 
 
 def starts(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
-    """Exact draws where there are any, and otherwise points around the problem's start."""
+    """Independent points: exact draws, or else scattered ones, or ones around the start."""
+    if problem.scatter:
+        return problem.scatter(count, rng)
     if problem.draw is None:
         return np.asarray(rng.choice(_spread_out(problem), count))
     try:
@@ -24,6 +26,11 @@ def starts(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
     if points.shape != (shape := (count, problem.dimension)):
         raise InputError(f"{problem.name}: draw returned shape {points.shape}, and not {shape}")
     return points
+
+
+def rescaled(draw: Draw, centre: Floats, scales: Floats) -> Draw:
+    """Each draw's offset from the centre is multiplied by a random row of the scales."""
+    return lambda count, rng: centre + rng.choice(scales, count) * (draw(count, rng) - centre)
 
 
 @lru_cache(32)

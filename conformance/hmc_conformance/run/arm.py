@@ -21,6 +21,7 @@ _CACHED_NUMBERS = (
 MOST_NUMBERS = 6_000_000  # in a round's record, of which the checks make some ten copies
 _KEPT, _KEPT_STATES, _KEPT_NUMBERS = 3000, 100_000, 2_000_000  # in which causes are sought
 _AUDITED_LENGTH = 24  # of a chain, where each of its transitions is judged by itself
+_FREELY_AUDITED_LENGTH = 36  # where there are brief ones too
 _VARIETY = (1, 1 / 2, 4 / 3, 5 / 6, 1 / 3, 1, 2)  # so that no period in a sampler goes unmet
 # Where the settings are free, some bets of an audit win once a chain. So early chains are brief.
 _BRIEF, _BRIEF_UNTIL = (2, 3, 2, 12, 2, 4, 16), 80  # transitions, for each early share of a plan
@@ -70,7 +71,7 @@ class Arm:
     @property
     def is_plain(self) -> bool:
         """Whether its rounds can have any size and shape."""
-        return not (self.batch_size or self.plan.most or self.plan.draws)
+        return not (self.batch_size or self.plan.most or self.plan.draws or self.plan.lengths)
 
     @property
     def is_slow(self) -> bool:
@@ -188,8 +189,9 @@ class Arm:
             self.search.searching or (self.trees and self.plan.dimension > _WIDE)
         ):
             return math.inf
+        size = max(_FIRST_TRY, 4 * self.search.motion.transitions)
         is_dear = self._audits_freely and not fail_fast  # such rounds cost us the most
-        return max(_FIRST_TRY, 4 * self.search.motion.transitions) * (4 if is_dear else 1)
+        return max(8 * size, self.spent) if is_dear else size
 
     def _shape(self, size: int) -> tuple[int, int]:
         """(chains, draws), with at most that many transitions."""
@@ -218,6 +220,8 @@ class Arm:
         return self.spent < _HUNT * (4 if self.lead > 1 else 1)
 
     def _length(self, size: int) -> int:
+        if lengths := self.plan.lengths:
+            return lengths[self.rounds % len(lengths)]
         if self.plan.most:  # the points of one chain are read one after another
             return 1 if self.trees else _DEAR_LENGTH
         if self.plan.draws:
@@ -226,6 +230,8 @@ class Arm:
         length: float = _AUDITED_LENGTH
         if self._audits_freely and self.spent + size < _BRIEF_UNTIL * max(self.plan.early, 4):
             return _BRIEF[turn]
+        if self._audits_freely:
+            length = _FREELY_AUDITED_LENGTH
         if self.plan.exact and not self.audit:
             length = self._mixing_length()
             if turn != len(_VARIETY) - 1 and self._is_hunting:

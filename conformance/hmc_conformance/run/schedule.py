@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from hmc_conformance.checks.chains.innovations import Kept
+from hmc_conformance.checks.chains.splitting import Read
 from hmc_conformance.evidence.of_check import is_statistical
 from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.experiments.chains import RunChains
@@ -68,7 +69,7 @@ class ChainSchedule(Schedule):
         self._confirmation: Confirmation | None = None
         self._turns, self._all_dealt = 0, False
         self._traits: set[Trait] = set()
-        habits, self._arms = Habits(), []
+        self._habits, self._arms = Habits(), []
         for batch in (False, True) if "sample_batch" in (profile.functions or ()) else (False,):
             # If lengths differ, a batch still asks for gradients for the chains that stopped.
             traced = settings.trace and (claim.trajectory == "fixed" if batch else claim.trajectory)
@@ -81,7 +82,7 @@ class ChainSchedule(Schedule):
                     self._trees,
                     "detailed-balance" in claim.fatal,
                     bool(traced) and _is_traceable(plan),
-                    StepSearch(self._aim(plan), plan.dimension, habits),
+                    StepSearch(self._aim(plan), plan.dimension, self._habits),
                 )
                 for index, plan in enumerate(profile.plans)
                 if not batch or self._is_batched(plan, profile.plans)
@@ -99,6 +100,7 @@ class ChainSchedule(Schedule):
             arm.open &= arm.faulty or not (failures and arm.plan.extreme)
             arm.open &= not (arm.batch_size and "independence" in failures)
         arms = [arm for arm in self._arms if arm.open and arm.allowance > 0]
+        arms = [arm for arm in arms if not arm.plan.lengths or self._probes(arm, evidence)]
         # An audit is far sharper than the draws, but it cannot show that a difference is a bias.
         by_draws = failures or not (self._claim.fixed_step or self._arms[0].audit)
         arms = [arm for arm in arms if by_draws or not arm.plan.reserve]
@@ -121,7 +123,18 @@ class ChainSchedule(Schedule):
         early = spent < min(_EARLY if self._fail_fast else _FIRST_FULL_WAVE, self._budget / 4)
         if evidence.shared().of(Kept).persists:
             self._traits.add("kept momentum")
+        if (lengths := evidence.shared().of(Read).lengths).high > lengths.low:
+            self._traits.add("varying length")
         return self._shared_out(arms, shares(arms, early, self._traits, spent), spent, left)
+
+    def _probes(self, arm: Arm, evidence: RunEvidence) -> bool:
+        """Whether short chains are of use there. They serve only an audit of proposals.
+
+        A sampler that never stays put may be trying again, and from a cold start would never stop.
+        """
+        proposes = evidence.shared().of(Read).shapes.ending in ("proposal", "undecided")
+        is_done = evidence.failures() and arm.spent > _EARLY
+        return proposes and arm.audit and self._arms[0].audit and self._habits.stays and not is_done
 
     def _mixing(self, arms: list[Arm], spent: int, left: int) -> list[Round]:
         """While a pass would rest on chains too short to mix: longer ones, where that is easy."""
@@ -142,7 +155,7 @@ class ChainSchedule(Schedule):
         if self._claim.fixed_step:
             return max(_FIRST_FULL_WAVE, 3 * spent)
         if self._audits:  # whose rounds cost the most
-            return max(_FIRST_FULL_WAVE // 3, 4 * spent)
+            return max(_FIRST_FULL_WAVE, 6 * spent)
         return max(_SMALLEST_WAVE, spent // 5 if spent < _EARLY else spent // 2)
 
     def _shared_out(self, arms: list[Arm], parts: Floats, spent: int, left: int) -> list[Round]:
@@ -236,13 +249,13 @@ class ChainSchedule(Schedule):
     def _aim(self, plan: Plan) -> float | None:
         """The share of moves to search the step for, or None to keep the problem's."""
         is_fixed = self._claim.fixed_step and (self._trees or not plan.reserve)
-        return None if is_fixed else plan.moves
+        return None if is_fixed or plan.unsettled else plan.moves
 
     def _is_batched(self, plan: Plan, plans: list[Plan]) -> bool:
         """Batches of trees are slow to compile, so they get the first and commonest dimensions."""
         dimensions = [each.dimension for each in plans]
         is_rare = plan.dimension not in (dimensions[0], statistics.mode(dimensions))
-        return not (plan.most or plan.draws or (self._trees and is_rare))
+        return not (plan.most or plan.draws or plan.lengths or (self._trees and is_rare))
 
 
 def _is_traceable(plan: Plan) -> bool:

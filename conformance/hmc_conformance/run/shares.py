@@ -11,18 +11,20 @@ from hmc_reference.arithmetic import Floats
 SINGLE_SHARE = 0.1  # where batches can do the work: enough for `sample` to show a fault of its own
 _SINGLE_BUDGET = 250_000  # beyond this, more budget goes to batches alone
 # These parts of the plans' shares go besides to the problems that have shown a fault, and to those
-# that suit a trait of the sampler, until they have had so many transitions.
-_FOLLOW_UP, _SUITED, _SUITED_TRIAL = 0.25, 0.7, 10_000
+# that suit a trait of the sampler.
+_FOLLOW_UP, _SUITED = 0.25, 0.7
 _PLANNED = 0.2  # of each wave goes by all that alone, and the rest follows the evidence
 _GREED = 2  # an arm's share of the rest grows as this power of its evidence
 _COLDEST, _HOTTEST = -2, 6  # log evidence, beyond which an arm's share changes no further
+_GLARING = 60  # transitions, within which unsettled chains show most of what they can
 _PATIENCE = 20_000  # transitions
 _DEAR = 4  # times the usual evaluations for a transition, beyond which an arm gets fewer
 
 
 def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) -> Floats:
-    planned = np.array([arm.plan.early if early else arm.plan.late for arm in arms], dtype=float)
-    suited = planned * [arm.plan.suits in traits and arm.spent < _SUITED_TRIAL for arm in arms]
+    is_early = [early and not (arm.plan.unsettled and arm.spent > _GLARING) for arm in arms]
+    planned = np.where(is_early, *np.transpose([(arm.plan.early, arm.plan.late) for arm in arms]))
+    suited = planned * [arm.plan.suits in traits and arm.spent < arm.plan.trial for arm in arms]
     faulty = np.array([arm.faulty for arm in arms], dtype=float)
     planned = _whole(planned) + _SUITED * _whole(suited) + _FOLLOW_UP * _whole(faulty)
     planned *= [1 if early else _beside_batches(arm, arms) for arm in arms]

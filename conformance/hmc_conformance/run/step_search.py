@@ -25,6 +25,7 @@ _TELLING_MOVES = 16
 _EXHAUSTED = 4000  # transitions at one step
 _SCANT, _AMPLE = 0.3, 0.7  # shares of moves
 _MOST_REFUSALS = 6
+_TOIL = 20  # times the work at the smallest step, which is more than an implicit solver needs
 _FROZEN = 400  # transitions without a move, which a sampler that moves 1 time in 20 does not reach
 
 
@@ -190,14 +191,14 @@ class StepSearch:
         """The share of moves, of those that the sampler would make at a tiny step.
 
         One that never stays put may be trying again, and would hang at too large a step. So there
-        the growth of its work counts as rejections do.
+        the growth of its work counts as rejections do. One that gives up in the end does stay put,
+        so a vast growth counts for any sampler.
         """
         seen, lowest = self._seen[rung], self._seen[min(self._seen)]
         rate = seen.moves / seen.transitions / self._habits.eagerness
-        if not self._habits.stays and seen.evaluations:
-            rate *= min(
-                1, lowest.evaluations / lowest.transitions * seen.transitions / seen.evaluations
-            )
+        if seen.evaluations:
+            usual = lowest.evaluations / lowest.transitions * (_TOIL if self._habits.stays else 1)
+            rate *= min(1, usual * seen.transitions / seen.evaluations)
         return rate
 
     def _noise(self, rung: int, aim: float) -> float:

@@ -12,21 +12,23 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hmc_conformance.numerics import Sums, norm, total
+from hmc_conformance.numerics import Flags, Sums, norm, total
 from hmc_conformance.trace.refreshes import Refreshes
 
 _IMPLAUSIBLE = 5  # standard errors
 _FEWEST_MOMENTA, _FAR_MORE = 20, 3
-_SHAPE, _SPREAD = np.array([0, 0, 1, 1]), np.array([0, 0, 0, 1])
-_SKEW = np.array([0, 0, 0, 30])  # added to a variance: a sum of a few squares has a long tail
+_SHAPE, _SPREAD = np.array([0, 0, 1, 1, 0]), np.array([0, 0, 0, 1, 1])
+_SKEW = np.array([0, 0, 0, 30, 30])  # added to a variance: a sum of a few squares has a long tail
 _FAR, _FARTHEST = 3, 8  # standard deviations, at which a size is cut off in a square, and at all
+_BY_CHANCE = 0.005  # that a round has an odd row
 _CUT_SQUARE = special.chdtr(3, _FAR**2) + _FAR**2 * special.chdtrc(1, _FAR**2)  # its mean square
 
 
 @dataclass(frozen=True)
 class Misfit(Sums):
     """Scores and their variances: for the size of a first momentum, and for the fresh part of a
-    later one: its size, its lean on the gradient, and how much its size varies.
+    later one: its size, its lean on the gradient, and how much it varies, in size and along the
+    kept momentum.
     """
 
     scores: Any = 0
@@ -42,7 +44,7 @@ class Misfit(Sums):
 
     @property
     def is_tried(self) -> bool:
-        return bool((self.variances * _SPREAD).sum() > 2 * _FEWEST_MOMENTA)
+        return bool((self.variances * _SHAPE * _SPREAD).sum() > 2 * _FEWEST_MOMENTA)
 
     @property
     def implausible(self) -> bool:
@@ -66,9 +68,31 @@ def misfit(refreshes: Refreshes, step_size: float) -> Misfit:
     fresh = np.where(later[:, None], (p - slope * k) / spread**0.5, p)
     size = special.ndtri(special.chdtr(dimension, total(fresh * fresh))).clip(-_FARTHEST, _FARTHEST)
     lean = np.nan_to_num(total(fresh * gradient) / norm(gradient))
-    varies = (np.fmin(size**2, _FAR**2) - _CUT_SQUARE).sum()
+    along = (total(fresh * k) / norm(k))[later]
+    # Each fitted number takes up one degree of freedom.
+    varies = [(np.fmin(it**2, _FAR**2) - _CUT_SQUARE).sum() + later.any() for it in (size, along)]
     # A share that is only seldom another shows as an outlier along the kept momentum.
-    varies += np.inf if (np.abs(total(fresh * k)) > _FARTHEST * norm(k)).any() else 0
-    # Fitting the spread takes up one degree of freedom.
-    scores = [size[~later].sum(), excess, lean.sum(), varies + later.any()]
-    return Misfit(np.array(scores), np.array([(~later).sum(), sized, len(p), 2 * len(p)]))
+    varies[0] += np.inf if (np.abs(along) > _FARTHEST).any() else 0
+    scores = [size[~later].sum(), excess, lean.sum(), *varies]
+    variances = [(~later).sum(), sized, len(p), 2 * len(p), 2 * len(along)]
+    return Misfit(np.array(scores), np.array(variances))
+
+
+def most_won(refreshes: Refreshes, stayed: Flags) -> float:
+    """A limit on the log evidence from a round that does not keep one share, of either sign.
+
+    In unsettled chains one odd row would win any bet. It may be the first sign of a share that
+    varies, which the rows after moves have yet to show. So it counts only for the odds against
+    its having come after a stay. To lower a payoff is always fair, so the test can be rough.
+    """
+    paired = refreshes.products.count > 0
+    if not paired.any():
+        return np.inf
+    count, pp, pk, kk = (part[paired] for part in vars(refreshes.products).values())
+    stayed, across = stayed[paired], (pp - pk**2 / kk) / (count - 1)
+    usual = ~stayed | stayed.all()
+    share, spread = np.abs(pk[usual]).sum() / kk[usual].sum(), across[usual].mean()
+    gaps = (np.abs(pk) - share * kk) / np.sqrt(spread * kk * (1 + kk / kk[usual].sum()))
+    sizes = np.log(across / spread) * np.sqrt(count / 2 / (1 + 1 / usual.sum()))
+    odd = np.fmax(np.abs(gaps), np.abs(sizes)) > -special.ndtri(_BY_CHANCE / len(pp))
+    return float(-np.log(stayed.mean() or 1) * (odd & stayed).sum() if odd.any() else np.inf)

@@ -64,11 +64,14 @@ class Products(Sums):
         return float(self.log_likelihood(roots.clip(-_MOST_KEPT, _MOST_KEPT)).max())
 
     def persistence(self) -> Any:
-        """An estimate of c, by one step of Fisher's scoring. It is 0 where there are no pairs."""
+        """An estimate of c, or 0 where there are no pairs. It is the likelier of the slope, and of
+        one step of Fisher's scoring that takes the chain to be at equilibrium.
+        """
         c = 2 * self.pk / (self.pp + self.kk)
         apart, along = (self.residual(sign) / (2 * self.count) for sign in (1, -1))
         c = ((along - 1) * (1 - c) ** 2 - (apart - 1) * (1 + c) ** 2) / (2 + 2 * c**2)
-        return np.nan_to_num(c).clip(-_MOST_KEPT, _MOST_KEPT)
+        c, slope = np.nan_to_num([c, self.pk / self.kk]).clip(-_MOST_KEPT, _MOST_KEPT)
+        return np.where(self.log_likelihood(slope) > self.log_likelihood(c), slope, c)
 
 
 @dataclass(frozen=True)

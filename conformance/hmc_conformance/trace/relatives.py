@@ -7,7 +7,7 @@ import numpy as np
 
 from hmc_conformance.numerics import Flags
 from hmc_conformance.trace.chains import Chains
-from hmc_conformance.trace.premises import Misfit, misfit
+from hmc_conformance.trace.premises import Misfit, misfit, most_won
 from hmc_conformance.trace.refreshed_paths import refreshed_walk
 from hmc_conformance.trace.refreshes import Refreshes
 from hmc_conformance.trace.scheme import LEAPFROG, Scheme
@@ -93,7 +93,9 @@ def _in_the_light_of(seen: Seen, chains: Chains, table: Transitions) -> Transiti
     # A transition inherits the end's momentum after a move, and after a stay the start's, flipped.
     start = table.start_momentum
     kept = chains.previous(np.where(chains.moved[:, None], table.end_momentum, -start))
-    table = table._replace(refreshes=Refreshes(start, kept, chains.starts.gradient))
+    refreshes = Refreshes(start, kept, chains.starts.gradient)
+    most = most_won(refreshes, chains.previous(~chains.moved)) if chains.problem.scatter else np.inf
+    table = table._replace(refreshes=refreshes, most_won=most)
     return _if_plausible(seen, chains, table, assumed=not now.schemes)
 
 
@@ -119,11 +121,16 @@ def _if_plausible(
             misfit(table.walk.inner, step).of_shape if table.walk.inner else Misfit()
         )
     elif rows.products.summed().persists and not table.censored.any():
-        reason, own = "the share of the momentum that it keeps varies", misfit(rows, step).of_spread
+        reason = "the share of the momentum that it keeps varies"
+        own = misfit(rows.at(rows.products.count > 0), step).of_spread
     else:
         return table
-    table = table._replace(seen=replace(table.seen, misfit=own))
-    if own.implausible or (own + seen.misfit).implausible:
+    if chains.problem.scatter:
+        news, earlier = replace(table.seen, unsettled_misfit=own), seen.unsettled_misfit
+    else:
+        news, earlier = replace(table.seen, misfit=own), seen.misfit
+    table = table._replace(seen=news)
+    if own.implausible or (own + earlier).implausible:
         return Unreadable(reason, table)
     # Another force or mass looks like a refresh too, until it is seen to follow the gradient.
     if table.walk.inner and seen.refreshed_within < _PATIENCE:

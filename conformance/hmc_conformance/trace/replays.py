@@ -59,7 +59,7 @@ def _starts(observation: Observation, rows: Integers) -> Points:
     """Where a chain begins at an exact draw, its rivals begin at others."""
     problem, (chain, draw) = observation.problem, np.divmod(rows, observation.shape[1])
     q, first = np.tile(observation.states[chain, draw], (GROUP, 1, 1)), draw == 0
-    if problem.draw is not None and observation.kind == "single" and first.any():
+    if observation.kind == "single" and first.any():
         drawn = starts(problem, (GROUP - 1) * int(first.sum()), observation.rng)
         q[1:, first] = drawn.reshape(GROUP - 1, -1, problem.dimension)
     return observation.whitening.points(q, 0)

@@ -64,6 +64,8 @@ class Seen(Sums):
     refreshed_within: int = 0  # paths whose momentum is refreshed between their steps
     hidden: int = 0  # paths that do not show their step size, and so cannot be audited
     misfit: Misfit = field(default_factory=Misfit)
+    # In unsettled chains a wrong kick is a misfit too, so theirs is held against them alone.
+    unsettled_misfit: Misfit = field(default_factory=Misfit)
 
     @property
     def surely_proposes(self) -> bool:

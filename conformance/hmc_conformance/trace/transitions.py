@@ -39,6 +39,7 @@ class Transitions(NamedTuple):
     ending: Ending | None = "proposal"  # None until it is clear
     refreshes: Refreshes | None = None  # where part of the momentum may be kept
     seen: Seen = Seen()
+    most_won: float = np.inf  # by a bet that takes one share to be kept: see `premises.most_won`
 
     @property
     def known(self) -> Flags:

@@ -20,6 +20,7 @@ from hmc_conformance.numerics import Flags, mean_along, norm, total
 from hmc_conformance.trace.links import WILD_ENERGY
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.transitions import ENERGY_ROUNDING
+from hmc_conformance.trace.trees import DIVERGENT
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import AcceptRule, accept_probability, barker, metropolis
 
@@ -29,6 +30,7 @@ _SLOPES, _SHIFTS = np.array(
     + [(1, shift) for shift in (-1 / 4, 1 / 8, 1 / 2)]
 ).T
 _MISWEIGHTS, _DOUBT = np.array([-2, -1, -0.2, 0.2, 1]), 0.02  # of a term of ΔH, and of such a rival
+_CUT_OFFS = np.geomspace(1, 4, 5)[:, None]  # of ΔH, beyond which a rival accepts nothing
 _BINS = 10
 _CLEAR_MOVE = 3  # rounding errors; a shorter proposal cannot be told from a rejection
 # A float32 uniform is 0 once in 2²⁴ draws, and its logarithm then accepts anything.
@@ -64,6 +66,8 @@ def judged(observation: Observation) -> Flags:
     """A path that met a wall may be given up. This depends on the path, and not on the decision."""
     table, starts = observation.transitions, observation.starts
     clear = norm(table.end.position - starts.position) > _CLEAR_MOVE * starts.error
+    if observation.trajectory == "any":  # a limit on |ΔH| is valid, and may reject a deep fall
+        clear &= np.minimum.reduceat(table.walk.energy_error, table.first) > -DIVERGENT
     return np.asarray(~table.wild & clear & table.known)
 
 
@@ -140,13 +144,18 @@ def _metropolis_rivals(observation: Observation) -> Floats:
 def _by_chain(observation: Observation, counted: Flags, payoffs: Floats) -> Floats:
     """A uniform that drifts is independent of the path at any one time, but not of its own past.
 
-    So a chain's payoffs may be averaged, and not multiplied. That needs equilibrium, and without
-    an exact start only the first decision is fair.
+    So a chain's payoffs may be averaged, and not multiplied. That needs equilibrium. Without
+    an exact start only the first decision is fair, and those that no uniform has a say in.
     """
     each = np.ones((len(payoffs), len(counted)))
     each[:, counted] = payoffs
     chains = each.reshape(len(each), *observation.shape)
-    return chains[..., 0] if observation.problem.draw is None else mean_along(chains)
+    if observation.problem.draw is not None:
+        return mean_along(chains)
+    table = observation.transitions
+    fair = (table.energy_error < -table.tolerance).reshape(observation.shape)
+    fair[:, 0] = True
+    return np.asarray(np.where(fair, chains, 1).prod(axis=-1))
 
 
 def _payoffs(
@@ -174,7 +183,7 @@ def _payoffs(
     surprise = np.where(counted, moved - alpha, 0)
     climb = table.end.potential - observation.starts.potential
     rules = accept_probability(np.outer(_SLOPES, energy_error) - _SHIFTS[:, None], FLOAT64, rule)
-    rules = np.vstack([rules, *others])
+    rules = np.vstack([rules, alpha * (energy_error < _CUT_OFFS), *others])
     by_energy = np.vstack([np.ones(len(z)), 4 * alpha - 2, 2 * (1 - alpha) ** 4])
     by_path = np.vstack([normal.three(z), z[:, 0] ** 2 - 1, normal.rough_radius(z), np.sign(climb)])
     stuck = (observation.rejections_in_a_row / 3) ** 3  # next to nothing, until a run is long
@@ -196,7 +205,7 @@ def hopeless_proposals(observation: Observation, past: Past) -> Events:
         return
     table = observation.transitions
     hopeless = observation.moved & (table.landing == table.proposal)
-    hopeless &= table.energy_error - table.tolerance > WILD_ENERGY
+    hopeless &= table.energy_error - table.tolerance > WILD_ENERGY + _credit(observation)
     yield (miracles := Miracles(hopeless.sum()))
     allowed = _FLOAT32_MIRACLES if observation.precision.coarse else 0
     if hopeless.any() and (miracles + past.of(Miracles)).count > allowed:
@@ -205,3 +214,11 @@ def hopeless_proposals(observation: Observation, past: Past) -> Events:
             "A proposal with no chance of acceptance was accepted.",
             observation.witness(i, energy_error=table.energy_error[i]),
         )
+
+
+def _credit(observation: Observation) -> Floats | float:
+    """A uniform that drifts shrinks as the energy falls, and may let the chain climb back."""
+    if observation.trajectory != "any" or observation.problem.draw is not None:
+        return 0
+    falls = np.fmax(-observation.transitions.energy_error, 0) * observation.moved
+    return np.asarray(np.cumsum(falls.reshape(observation.shape), axis=1).ravel() - falls)

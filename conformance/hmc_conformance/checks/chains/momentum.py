@@ -83,6 +83,7 @@ def momentum(observation: Observation, past: Past) -> Events:
         },
         forfeits=int(censored.sum()),
         fee=fee,
+        most=observation.transitions.most_won,
     )
     yield Momenta.of(z)
     yield Steepness(len(steepness), steepness.sum())

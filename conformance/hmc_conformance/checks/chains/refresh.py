@@ -3,11 +3,13 @@
 The share c that is kept is unknown, so a round gives one payoff, which is the least over c.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.chains.innovations import Censored, Kept, of_partial
-from hmc_conformance.checks.registry import Bets, Events, Passed, Past, chainwise
+from hmc_conformance.checks.registry import Bets, Events, Passed, Past, Tally, chainwise
 from hmc_conformance.numerics import Flags
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.refreshes import Products
@@ -25,6 +27,11 @@ class HiddenRefreshes(Censored):
     pass
 
 
+@dataclass(frozen=True)
+class KeptHere(Tally, Products):
+    """Of this problem's pairs."""
+
+
 @chainwise("refresh", needs="paths")
 def refresh(observation: Observation, past: Past) -> Events:
     table, earlier = observation.transitions, past.of(Kept)
@@ -39,6 +46,8 @@ def refresh(observation: Observation, past: Past) -> Events:
     # In a large round, no point of a grid is near enough to the true excess.
     learned = earlier.residual(guess) / (earlier.count * (1 - guess**2)) if earlier.count else 1
     excesses = np.append(_EXCESSES, np.clip(learned, _EXCESSES.min(), _EXCESSES.max()))
+    own = past.of(KeptHere)
+    size = own.kk / own.count if own.count else 1
     within = table.walk.inner.products.summed() if table.walk.inner else Products()
     logs = {
         "The momentum that is kept is not the end's after a move, and the start's, flipped, "
@@ -46,13 +55,14 @@ def refresh(observation: Observation, past: Past) -> Events:
             [against_one_sign(products, it) for it in (stayed, observation.previous(table.wild))]
         ),
         "The fresh part of the momentum is too large or too small.": np.concatenate(
-            [_against_scale(it, guess, excesses) for it in (products.summed(), within)]
-        ),
+            [_against_scale(it, guess, size, excesses) for it in (products.summed(), within)]
+        ).clip(max=table.most_won),
     }
     fair = not table.censored.any()
     yield Bets(
         {label: fair * np.exp(np.fmin(it, _LARGEST_LOG))[:, None] for label, it in logs.items()}
     )
+    yield KeptHere(**vars(products.summed()))
     yield Passed(int((products.count > 0).sum()))
 
 
@@ -82,13 +92,14 @@ def against_one_sign(products: Products, chosen: Flags) -> Floats:
     return np.asarray(np.nan_to_num(np.minimum(one, others)))
 
 
-def _against_scale(products: Products, guess: float, excesses: Floats) -> Floats:
+def _against_scale(products: Products, guess: float, size: float, excesses: Floats) -> Floats:
     """The likelihood of each excess, over the greatest that a valid refresh has for any c.
 
     No bet is made on an excess that a round of this size could not show: it would only lose.
-    Where much is kept, a slightly smaller c explains most of an excess away.
+    Where much is kept, a slightly smaller c explains most of an excess away, unless the kept
+    momenta are large. `size` is their mean square.
     """
-    unexplained = (1 - guess**2) / (1 + guess**2)
+    unexplained = 1 / (1 + 2 * guess**2 / (1 - guess**2) / size)
     worth = products.count * np.log(excesses) ** 2 / 4 * unexplained > _WORTH_A_BET
     payoffs = np.zeros(len(excesses))
     if worth.any():

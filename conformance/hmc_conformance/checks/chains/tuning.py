@@ -7,6 +7,7 @@ decision must still follow α on average.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,6 +120,7 @@ def dependence(index: int, observation: Observation, past: Past) -> Events:
             f"The {SETTINGS[index]} depends on the state.": level.by_chain(_ranks(observation)),
         },
         fee=fee,
+        most=observation.transitions.most_won,
     )
 
 
@@ -163,6 +165,7 @@ def bounds(index: int, observation: Observation, past: Past) -> tuple[Floats, Fl
     return low, high
 
 
+@lru_cache(1)  # both settings are held against the same ranks
 def _ranks(observation: Observation) -> Floats:
     """Of the states' features among those of exact draws. Each has mean 0, at any time."""
     problem, chains = observation.problem, min(observation.shape[0], _MOST_CHAINS)
