@@ -1,6 +1,6 @@
 """Time each feature through each interface that users call.
 
-    python tools/bench_speed.py              all but `libraries` and `long`, in about three minutes
+    python tools/bench_speed.py              all but `family`, `libraries` and `long`: 3 minutes
     python tools/bench_speed.py client long  those parts
 
 Each figure that has a target is a ratio within the one run. Use a quiet machine.
@@ -19,7 +19,9 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
+from score_catalogue import family_claim
 
+from hmc_conformance.catalogue import ENTRIES
 from hmc_conformance.problem_file import build_problem
 from hmc_conformance.samplers.loading import shipped
 
@@ -181,6 +183,14 @@ def draws(counts=(1000, 1_000_000)):
         yield f"{count:,} draws, d=10", f"{spent.seconds:.1f} s, {spent.megabytes:.0f} MB"
 
 
+def family():
+    """A default run of each valid relative."""
+    for name, entry in ENTRIES.items():
+        if entry.true_claim and family_claim(name):
+            spent = checked(f"hmc_conformance.catalogue:{name}", "--claim", "hmc-family")
+            yield name, spent.overhead
+
+
 def libraries():
     """Each shipped adapter's default runs. A library may differ from its claim."""
     for name in shipped():
@@ -198,7 +208,7 @@ def long():
 
 if __name__ == "__main__":
     usual = commands, fronts, modes, targets, trajectory, jax, jobs, client, draws
-    parts = {part.__name__: part for part in (*usual, libraries, long)}
+    parts = {part.__name__: part for part in (*usual, family, libraries, long)}
     if set(sys.argv[1:]) - set(parts):
         sys.exit(f"{__doc__}\nThe parts are {', '.join(parts)}.")
     with TemporaryDirectory() as folder:
