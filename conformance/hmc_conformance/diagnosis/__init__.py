@@ -144,7 +144,7 @@ def _of_relatives(
     yield (it for it in textbook if not it.valid and it.id != "jitter")
     yield decisions.unequal_totals(proposals if "acceptance" in failures else [])
     yield relatives.tuning(by_problem(smooth))
-    yield relatives.refresh(every + unsettled)
+    yield relatives.refresh(by_problem(every + unsettled))
     if not relatives.keeps_momentum(every):
         hiding = {it.problem for it in rounds if it.transitions.censored.any()}
         whole = by_problem([it for it in rounds if it.problem not in hiding])

@@ -18,6 +18,7 @@ from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import accept_probability
 
 _LEAST_KEPT = 0.15  # a wrong kick alone can make it seem that less than this is kept
+_FEWEST = 30  # coordinates, to which a share and a spread are fitted
 _LEAD = 2  # times as much of a setting's variance as the other kind of cause explains
 _ROWS_A_FEATURE, _RANGES = 3, 16
 _BLOCK = 12  # leading coordinates, in which a refresh is searched for any trace of the gradient
@@ -97,9 +98,10 @@ def _regressors(observation: Observation, index: int) -> tuple[Floats, ...]:
     return setting, np.where(later, previous(setting), np.inf), np.vstack(present), past
 
 
-def refresh(rounds: list[Observation]) -> Iterator[Cause]:
+def refresh(groups: list[list[Observation]]) -> Iterator[Cause]:
     """Paths count even if their momenta seemed too odd for them to be audited."""
-    moved = _products(after_move := _after(rounds, lambda moved, _: moved))
+    rounds = [it for group in groups for it in group]
+    moved = _products(_after(rounds, lambda moved, _: moved))
     for event, rows in [
         ("a rejection", _after(rounds, lambda moved, wild: ~moved & ~wild)),
         ("a wall or a divergence", _after(rounds, lambda moved, wild: ~moved & wild)),
@@ -108,8 +110,8 @@ def refresh(rounds: list[Observation]) -> Iterator[Cause]:
             text = f"It keeps {moved.slope:.2f} after a move, and {other.slope:.2f} of the flipped"
             yield named("momentum-flip", f"{text} one after {event}.")
             return
-    within = [it.paths.walk.inner for it in rounds if it.paths and it.paths.walk.inner]
-    yield from _fresh_part(after_move) or _fresh_part(within)
+    after_move = [_after(group, lambda moved, _: moved) for group in groups]
+    yield from _fresh_part(after_move) or _fresh_part(list(map(_within, groups)))
 
 
 def counted_refreshes(rounds: list[Observation]) -> Iterator[Cause]:
@@ -142,6 +144,10 @@ def _after(rounds: list[Observation], event: Callable[[Flags, Flags], Flags]) ->
     ]
 
 
+def _within(rounds: list[Observation]) -> list[Refreshes]:
+    return [it.paths.walk.inner for it in rounds if it.paths and it.paths.walk.inner]
+
+
 def _products(refreshes: list[Refreshes]) -> Products:
     return sum((it.products.summed() for it in refreshes), Products())
 
@@ -158,24 +164,32 @@ def _differ(one: Products, other: Products) -> bool:
     return bool(gap**2 > SURE**2 * noise and gap / one.slope > 1 / 2)
 
 
-def _fresh_part(refreshes: list[Refreshes]) -> list[Cause]:
-    """A wrong kick or another mass also changes its size, but then it follows the gradient."""
-    if not _keeps(whole := _products(refreshes)) or whole.misfit < DECISIVE:
+def _fresh_part(groups: list[list[Refreshes]]) -> list[Cause]:
+    """A wrong kick or another mass also changes its size, but then it follows the gradient.
+
+    Each group may keep a share of its own.
+    """
+    fits = [(fit, it) for it in groups if (fit := _products(it)).count > _FEWEST and _keeps(fit)]
+    if sum(fit.misfit - 1 for fit, _ in fits) < DECISIVE:
         return []
-    pairs = [(it.momentum - whole.slope * it.kept, it.gradient) for it in refreshes]
+    pairs = [(it.momentum - fit.slope * it.kept, it.gradient) for fit, rows in fits for it in rows]
     lean = np.nan_to_num(np.concatenate([total(fresh * g) / norm(g) for fresh, g in pairs]))
     blocks = [(fresh[:, :_BLOCK].T, g[:, :_BLOCK]) for fresh, g in pairs]
     if is_pattern(lean.sum(), lean @ lean) or any(
         is_pattern(z @ g, z**2 @ g**2) for z, g in blocks
     ):
         return []
-    text = f"It keeps {whole.slope:.3g}, and adds {whole.spread**0.5:.3g} where √(1 - c²) is"
-    return [named("refresh-scale", f"{text} {max(1 - whole.slope**2, 0) ** 0.5:.3g}.")]
+    worst = max((fit for fit, _ in fits), key=lambda fit: fit.misfit)
+    text = f"It keeps {worst.slope:.3g}, and adds {worst.spread**0.5:.3g} where √(1 - c²) is"
+    return [named("refresh-scale", f"{text} {max(1 - worst.slope**2, 0) ** 0.5:.3g}.")]
 
 
 def window(rounds: list[Observation], failures: set[str]) -> Iterator[Cause]:
+    """A sampler that falls back on an earlier point only at a wall reads as one, but is none."""
     tables = [it.transitions for it in rounds if it.transitions.ending == "window"]
-    if tables and "window" in failures:
+    if not any((~it.wild & (it.landing != 0) & (it.landing != it.proposal)).any() for it in tables):
+        return
+    if "window" in failures:
         length = np.concatenate([it.length[~it.wild] for it in tables])
         turns = (np.logical_or.reduceat(it.walk.step < 0, it.first)[~it.wild] for it in tables)
         seen, due = 1 - np.concatenate([*turns]).mean(), np.mean(2 / (length + 1))
@@ -185,7 +199,7 @@ def window(rounds: list[Observation], failures: set[str]) -> Iterator[Cause]:
         else:
             text = f"The start is at an end of {seen:.0%} of them, for {due:.0%}."
             yield named("one-way-window", text)
-    elif tables and "selection" in failures:
+    elif "selection" in failures:
         yield named("tree-weights", "In a window they should be exp(-H).")
 
 

@@ -10,8 +10,8 @@ from hmc_reference.arithmetic import Floats
 
 SINGLE_SHARE = 0.1  # where batches can do the work: enough for `sample` to show a fault of its own
 _SINGLE_BUDGET = 250_000  # beyond this, more budget goes to batches alone
-# These parts of the plans' shares go besides to the problems that have shown a fault, and to those
-# that suit a trait of the sampler.
+# These parts of the plans' shares go besides to the problems that have shown a fault or
+# whose walls spoil a trace, and to those that suit a trait of the sampler.
 _FOLLOW_UP, _SUITED = 0.25, 0.7
 _PLANNED = 0.2  # of each wave goes by all that alone, and the rest follows the evidence
 _GREED = 2  # an arm's share of the rest grows as this power of its evidence
@@ -25,8 +25,9 @@ def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) 
     is_early = [early and not (arm.plan.unsettled and arm.spent > _GLARING) for arm in arms]
     planned = np.where(is_early, *np.transpose([(arm.plan.early, arm.plan.late) for arm in arms]))
     suited = planned * [arm.plan.suits in traits and arm.spent < arm.plan.trial for arm in arms]
-    faulty = np.array([arm.faulty for arm in arms], dtype=float)
-    planned = _whole(planned) + _SUITED * _whole(suited) + _FOLLOW_UP * _whole(faulty)
+    unread = [arm.plan.wall and bool(arm.unreadable) and arms[0].audit for arm in arms]
+    doubtful = np.logical_or([arm.faulty for arm in arms], unread)
+    planned = _whole(planned) + _SUITED * _whole(suited) + _FOLLOW_UP * _whole(1.0 * doubtful)
     planned *= [1 if early else _beside_batches(arm, arms) for arm in arms]
     planned = _whole(planned / _dearness(arms))
     # Evidence that has been slow to come may be the faint trace of what another arm shows well.

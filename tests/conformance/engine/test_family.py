@@ -9,7 +9,8 @@ from hmc_conformance import check
 from hmc_conformance.catalogue import ENTRIES
 from hmc_conformance.catalogue.jitter import Jittered, TwoStageJittered
 from hmc_conformance.catalogue.langevin import Langevin
-from hmc_conformance.catalogue.persistence import GHMC, MALT
+from hmc_conformance.catalogue.persistence import GHMC, MALT, MaltEndToEnd
+from hmc_conformance.catalogue.plain import HMC
 from hmc_conformance.catalogue.splittings import FOUR_STAGE, KickFirst, palindrome
 from hmc_conformance.catalogue.variants import PersistentMomentum
 from hmc_conformance.catalogue.windows import ForwardWindow, Window
@@ -157,6 +158,32 @@ class MaltWithTiedNoise(MALT):
         return z
 
 
+class MaltEndToEndByLength(MaltEndToEnd):
+    """The share that is kept differs from one problem to the next, which is no fault."""
+
+    def prepare(self, problem):
+        super().prepare(problem)
+        self.kept = math.exp(-0.3 / self.num_steps)
+        self.fresh = math.sqrt(1 - self.kept**2)
+
+
+class FallsBackAtWall(Jittered):
+    def leapfrog(self, start, size, count):
+        for _ in range(count):
+            if not math.isfinite(self.energy(end := super().leapfrog(start, size, 1))):
+                break
+            start = end
+        return start
+
+
+class RetriesAtWall(HMC):
+    def transition(self, last):
+        for _ in range(5):
+            if math.isfinite(self.energy(end := self.propose(start := self.refresh(last)))):
+                break
+        return end if self.accepts(start, end) else start
+
+
 class TwoSteps:
     def prepare(self, problem):
         super().prepare(problem)
@@ -234,6 +261,7 @@ def test_a_valid_sampler_that_cannot_be_read_falls_back(sampler):
         ("StopsAtUTurn", "tuning", "state-dependent-tuning"),
         ("LastKickNotJittered", "acceptance", "half-kick"),
         ("MaltEndToEnd", "acceptance", "wrong-energy"),
+        (MaltEndToEndByLength, "acceptance", "wrong-energy"),
         ("MaltLastErrorOnly", "acceptance", "wrong-energy"),
         ("MaltWithoutRoot", "stationarity", "refresh-scale"),
         ("JitteredColdMomentum", "momentum", "momentum-scale"),
@@ -264,6 +292,15 @@ def test_a_fault_of_a_relative_fails_its_obligation_and_is_named(name, obligatio
 def test_a_fault_that_the_draws_hardly_show_is_soon_found(sampler, budget, words):
     report = run(sampler, budget=budget, fail_fast=True)
     assert any(words in it.summary for it in report.checks if it.status == "fail")
+
+
+def test_a_proposal_that_falls_back_at_a_wall_is_not_called_a_window():
+    report = run(FallsBackAtWall, budget=1500)
+    assert (report.exit_code, report.causes) == (1, [])
+
+
+def test_the_draws_get_more_transitions_where_only_they_can_show_a_fault():
+    assert run(RetriesAtWall, budget=8000, fail_fast=True)["stationarity"].status == "fail"
 
 
 @pytest.mark.parametrize(("after_a_stay", "fair"), [(0.9, True), (0, True), (-0.9, False)])
