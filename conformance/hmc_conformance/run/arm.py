@@ -88,6 +88,12 @@ class Arm:
         self.lead, self.best_lead = lead, max(self.best_lead, lead)
         self.search.choose(self.confirming or lead > max(1, self.best_lead - _SETBACK), is_first)
 
+    def expect_trees(self) -> None:
+        """In many dimensions trees never turn at some steps, and would then fill the memory."""
+        if self.plan.dimension > _WIDE and not self.trees:
+            self.trees = True
+            self.search.stop()
+
     def afforded(self, room: int, least: int, fail_fast: bool) -> Iterator[Round]:
         """The rounds that its credit pays for, none of under `least` transitions."""
         if self.plan.draws:

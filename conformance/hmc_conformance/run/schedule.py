@@ -92,7 +92,10 @@ class ChainSchedule(Schedule):
         """Each arm saves up its share until it can afford a round."""
         failures, left = evidence.failures(), self._budget - spent - self._reserve(evidence, spent)
         sought = {batch: evidence.open_checks(batch) for batch in (False, True)}
+        seen = evidence.shared().of(Read)
         for arm in self._arms:
+            if seen.shapes.ending == "tree":
+                arm.expect_trees()
             lead = evidence.lead(arm.source, sought[arm.source.batch])
             arm.follow(lead, is_first=arm is self._arms[0])
             arm.faulty |= any(finding.problem == arm.plan.name for finding in failures.values())
@@ -123,7 +126,7 @@ class ChainSchedule(Schedule):
         early = spent < min(_EARLY if self._fail_fast else _FIRST_FULL_WAVE, self._budget / 4)
         if evidence.shared().of(Kept).persists:
             self._traits.add("kept momentum")
-        if (lengths := evidence.shared().of(Read).lengths).high > lengths.low:
+        if seen.lengths.high > seen.lengths.low:
             self._traits.add("varying length")
         return self._shared_out(arms, shares(arms, early, self._traits, spent), spent, left)
 

@@ -109,6 +109,10 @@ class StepSearch:
             # Each problem's own step suits a leapfrog, so only a large change carries over.
             self._habits.rung = self.rung if abs(self.rung) >= _RUNGS_PER_OCTAVE else 0
 
+    def stop(self) -> None:
+        """Go back to the problem's step."""
+        self._aim, self._rung = None, 0
+
     def eases(self) -> bool:
         """Long chains are stuck at this step. If rejections are why, stay below it."""
         share = self.motion.moves / max(self.motion.transitions, 1)

@@ -349,3 +349,9 @@ def test_no_persistence_is_likelier_than_the_best(share):
     products = Products(len(p), p @ p, p @ k, k @ k)
     on_a_grid = products.log_likelihood(np.tanh(np.linspace(-8, 8, 100_001))).max()
     assert 0 <= products.best_log_likelihood() - on_a_grid < 1e-5
+
+
+def test_trees_in_many_dimensions_keep_the_step_at_which_they_turn():
+    steps = {it.problem: it.step_size_factor for it in run("NutsPlain", budget=3000).exercised}
+    assert steps["wide Gaussian, d=200, diagonal mass"] == 1
+    assert steps["correlated Gaussian, d=12, dense mass"] != 1
