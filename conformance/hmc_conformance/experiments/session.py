@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -122,7 +122,7 @@ def built(row: Row) -> Problem:
     problem = build_problem(description, row.plan.name)
     problem.description = _listed(description)
     if problem.draw and row.start_scales is not None:
-        scatter = rescaled(problem.draw, description["target"]["mean"], row.start_scales)
+        scatter = partial(rescaled, problem.draw, description["target"]["mean"], row.start_scales)
         problem.draw, problem.scatter = None, scatter
     return problem
 

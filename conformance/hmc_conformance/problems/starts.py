@@ -28,9 +28,11 @@ def starts(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
     return points
 
 
-def rescaled(draw: Draw, centre: Floats, scales: Floats) -> Draw:
+def rescaled(
+    draw: Draw, centre: Floats, scales: Floats, count: int, rng: np.random.Generator
+) -> Floats:
     """Each draw's offset from the centre is multiplied by a random row of the scales."""
-    return lambda count, rng: centre + rng.choice(scales, count) * (draw(count, rng) - centre)
+    return np.asarray(centre + rng.choice(scales, count) * (draw(count, rng) - centre))
 
 
 @lru_cache(32)

@@ -1,6 +1,7 @@
 """Chains that start far from equilibrium: a fault glares there, and a valid oddity must not."""
 
 import math
+import pickle
 
 import pytest
 
@@ -9,6 +10,9 @@ from hmc_conformance.catalogue import ENTRIES
 from hmc_conformance.catalogue.persistence import GHMC, DriftingUniform
 from hmc_conformance.catalogue.plain import HMC
 from hmc_conformance.catalogue.variants import PersistentMomentum
+from hmc_conformance.experiments.session import built
+from hmc_conformance.problems.standard_problems import standard_problems
+from hmc_spec.claims import CLAIMS
 
 UNSETTLED = ("hot and cold starts", "long fall")
 
@@ -95,3 +99,9 @@ def test_a_limit_on_climbs_alone_is_found():
 def test_a_sampler_that_tries_until_it_moves_gets_no_start_that_it_cannot_leave():
     adapter = ENTRIES["RejectionsUnrecorded"].adapter
     assert not unsettled_transitions(check(adapter, claim="hmc-family", budget=300, fail_fast=True))
+
+
+def test_a_problem_with_scattered_starts_can_be_pickled():
+    rows = [it for it in standard_problems(CLAIMS["hmc-family"], "dense") if it.plan.unsettled]
+    handouts = [pickle.loads(pickle.dumps(built(row).handout)) for row in rows]
+    assert [it.name.partition(",")[0] for it in handouts] == [*UNSETTLED]
