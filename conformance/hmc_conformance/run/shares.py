@@ -22,8 +22,7 @@ _DEAR = 4  # times the usual evaluations for a transition, beyond which an arm g
 
 
 def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) -> Floats:
-    is_early = [early and not (arm.plan.unsettled and arm.spent > _GLARING) for arm in arms]
-    planned = np.where(is_early, *np.transpose([(arm.plan.early, arm.plan.late) for arm in arms]))
+    planned = np.array([_planned(arm, early) for arm in arms], dtype=float)
     suited = planned * [arm.plan.suits in traits and arm.spent < arm.plan.trial for arm in arms]
     unread = [arm.plan.wall and bool(arm.unreadable) and arms[0].audit for arm in arms]
     doubtful = np.logical_or([arm.faulty for arm in arms], unread)
@@ -38,6 +37,11 @@ def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) 
     coldest = _COLDEST if spent < _PATIENCE else 0  # a long run gives up on no arm
     drawn = _whole(planned * np.exp(_GREED * np.clip(heat, coldest, _HOTTEST)))
     return _PLANNED * planned + (1 - _PLANNED) * drawn
+
+
+def _planned(arm: Arm, early: bool) -> float:
+    has_shown_most = arm.plan.unsettled and arm.spent > _GLARING
+    return arm.plan.early if early and not has_shown_most else arm.plan.late
 
 
 def _dearness(arms: list[Arm]) -> Floats:
