@@ -164,6 +164,15 @@ class RunEvidence:
         leads = (each.lead(source.problem) for each in watching)
         return max((lead for lead in leads if lead is not None), default=0)
 
+    def refuted_variants(self) -> set[str]:
+        """Those that some check has shown `sample` not to be."""
+        return {
+            name
+            for each in self._through(batch=False)
+            for name, process in each.variants.items()
+            if process.peak >= each.threshold
+        }
+
     def findings(self) -> list[Finding]:
         passes: dict[tuple[bool, str, str], Finding] = {}
         for batch, each in self._trusted():

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-# A sampler may read `problem.bounds`, move only some coordinates at a time, or keep its momentum.
-Trait = Literal["bounds", "blocks", "kept momentum", "varying length"]
+# Of a sampler. The first two: it reads `problem.bounds`, or moves only some coordinates at a time.
+Trait = Literal["bounds", "blocks", "kept momentum", "varying length", "dependent decisions"]
 
 
 class Plan(NamedTuple):
@@ -19,8 +19,7 @@ class Plan(NamedTuple):
     float32: bool = True  # whether float32 can do it
     extreme: bool = False  # a correct sampler may be stuck on it
     reserve: bool = False  # it is run only once the draws alone must show a bias
-    suits: Trait | None = None
-    trial: int = 10_000  # transitions, for which a sampler that it suits gets more of it
+    suits: tuple[Trait, ...] = ()
     dimension: int = 1
     num_steps: int = 1
     wall: bool = False

@@ -148,7 +148,7 @@ def _alike(count: int) -> Floats:
 # fmt: off
 _ROWS = [
     Row(Plan("correlated Gaussian", 30, 12), _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
-    Row(Plan("wide Gaussian", 22, 1, suits="varying length", trial=60),
+    Row(Plan("wide Gaussian", 22, 1, suits=("varying length", "dependent decisions")),
         _independent(_many(200)), 200, 0.63, 4, "diagonal", 3000),
     Row(Plan("NaN wall", 9, 6), _wall([1], "nan"), 1, 1.2, 3, "identity"),
     Row(Plan("NaN-gradient wall", 8, 5), _wall(_THREE, "nan-gradient"), 3, 0.37, 4, "dense"),
@@ -165,7 +165,7 @@ _ROWS = [
     Row(Plan("Huber", 1, 3), _product("huber", _THREE), 3, 1.3, 1, "diagonal"),
     Row(Plan("banana", 1, 4), _fixed("banana", curvature=0.3), 3, 0.62, 3, "identity"),
     Row(Plan("funnel", 1, 4), _fixed("funnel", scale=1), 3, 0.53, 3, "identity"),
-    Row(Plan("box", 1, 3, suits="bounds"), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
+    Row(Plan("box", 1, 3, suits=("bounds",)), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
     # Long chains meet what a sampler does only after 100 or 1,000 draws, such as adapting.
     Row(Plan("long chains", 2, 5, draws=1200), _gaussian(_TWELVE), 12, 0.8, 2, "diagonal"),
     Row(Plan("long-path Gaussian", 0.5, 0.5), _gaussian(_THREE), 3, 0.29, 37, "dense"),
@@ -217,7 +217,7 @@ _STRAIN_ROWS = [
     Row(Plan("long-path Gaussian", 5, 18, moves=0.6), _gaussian([1]), 1, 1.15, 6, "identity"),
     Row(Plan("unstable Gaussian", 2, 12, moves=0.35), _gaussian([1]), 1, 2.03, 7, "identity"),
     Row(Plan("ridge", 5, 16, moves=0.76), _ridge(0.9), 2, 0.38, 2, "identity"),
-    Row(Plan("narrow ridge", 5, 14, moves=0.55, suits="blocks"),
+    Row(Plan("narrow ridge", 5, 14, moves=0.55, suits=("blocks",)),
         _ridge(0.99), 2, 0.23, 2, "identity"),
     Row(Plan("strained ridge", 2, 10, moves=0.35), _ridge(0.9), 2, 0.63, 1, "identity"),
     Row(Plan("long ridge", 3, 4, moves=0.6), _ridge(0.9), 12, 0.25, 3, "identity"),
@@ -225,8 +225,8 @@ _STRAIN_ROWS = [
         _independent(_alike(30)), 30, 0.72, 7, "diagonal"),
     Row(Plan("quartic", 6, 4, moves=0.45), _product("quartic", _alike(30)), 30, 0.6, 3, "dense"),
     Row(Plan("strained wall", 4, 10), _wall([1], "nan-gradient"), 1, 0.8, 2, "identity"),
-    Row(Plan("box", 2, 4, moves=0.6, suits="bounds"), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
-    Row(Plan("box", 3, 1, suits="bounds"), Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
+    Row(Plan("box", 2, 4, moves=0.6, suits=("bounds",)), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
+    Row(Plan("box", 3, 1, suits=("bounds",)), Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
 ]
 _BESIDE_STRAIN = 0.1, 0.2  # of their early and late shares, which the other problems then keep
 
@@ -241,7 +241,7 @@ _FAMILY_ROWS = [
         _independent([*np.linspace(1, 1.7, 100), *_alike(100) / 10]), 200, 1, 2, "diagonal",
         start_scales=np.repeat([*product((0.1, 0.3, 1.6, 1.9), (5, 15, 40))], 100, axis=1)),
     # A kept momentum grows large, so each refresh shows its share, and each rejection its flip.
-    Row(Plan("long fall", 20, 0.3, most=3000, lengths=(4,), unsettled=True, suits="kept momentum"),
+    Row(Plan("long fall", 20, 0.3, most=3000, lengths=(4,), unsettled=True, suits=("kept momentum",)),
         _wall([0.8, *_alike(199) / 10], "inf", _independent), 200, 1, 2, "diagonal",
         start_scales=np.array([[1] + [40] * 199])),
 ]

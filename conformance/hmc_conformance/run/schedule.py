@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from hmc_conformance.checks.chains.acceptance import BARKER, METROPOLIS
 from hmc_conformance.checks.chains.innovations import Kept
 from hmc_conformance.checks.chains.splitting import Read
 from hmc_conformance.evidence.of_check import is_statistical
@@ -92,10 +93,8 @@ class ChainSchedule(Schedule):
         """Each arm saves up its share until it can afford a round."""
         failures, left = evidence.failures(), self._budget - spent - self._reserve(evidence, spent)
         sought = {batch: evidence.open_checks(batch) for batch in (False, True)}
-        seen = evidence.shared().of(Read)
+        self._learn_traits(evidence)
         for arm in self._arms:
-            if seen.shapes.ending == "tree":
-                arm.expect_trees()
             lead = evidence.lead(arm.source, sought[arm.source.batch])
             arm.follow(lead, is_first=arm is self._arms[0])
             arm.faulty |= any(finding.problem == arm.plan.name for finding in failures.values())
@@ -124,11 +123,19 @@ class ChainSchedule(Schedule):
         if not failures and (rounds := self._mixing(arms, spent, left)):
             return rounds
         early = spent < min(_EARLY if self._fail_fast else _FIRST_FULL_WAVE, self._budget / 4)
-        if evidence.shared().of(Kept).persists:
-            self._traits.add("kept momentum")
-        if seen.lengths.high > seen.lengths.low:
-            self._traits.add("varying length")
         return self._shared_out(arms, shares(arms, early, self._traits, spent), spent, left)
+
+    def _learn_traits(self, evidence: RunEvidence) -> None:
+        seen = evidence.shared().of(Read)
+        traits: dict[Trait, bool] = {
+            "kept momentum": evidence.shared().of(Kept).persists,
+            "varying length": seen.lengths.high > seen.lengths.low,
+            # What is left is a uniform that drifts, and an audit does not see how.
+            "dependent decisions": evidence.refuted_variants() >= {METROPOLIS, BARKER},
+        }
+        self._traits.update(trait for trait, shown in traits.items() if shown)
+        for arm in self._arms if seen.shapes.ending == "tree" else ():
+            arm.expect_trees()
 
     def _probes(self, arm: Arm, evidence: RunEvidence) -> bool:
         """Whether short chains are of use there. They serve only an audit of proposals.
@@ -190,7 +197,7 @@ class ChainSchedule(Schedule):
             return
         if outcome.motion:
             arm.search.update(task.experiment.scale, outcome.motion)
-            if arm.plan.suits == "blocks" and outcome.motion.has_partial_moves:
+            if "blocks" in arm.plan.suits and outcome.motion.has_partial_moves:
                 self._traits.add("blocks")
             arm.numbers = max(arm.numbers, outcome.numbers / outcome.motion.transitions)
         arm.unreadable = arm.unreadable or outcome.unreadable

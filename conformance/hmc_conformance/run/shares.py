@@ -13,6 +13,8 @@ _SINGLE_BUDGET = 250_000  # beyond this, more budget goes to batches alone
 # These parts of the plans' shares go besides to the problems that have shown a fault or
 # whose walls spoil a trace, and to those that suit a trait of the sampler.
 _FOLLOW_UP, _SUITED = 0.25, 0.7
+# Transitions, for which a trait favours a problem. Evidence on a length comes soon or not at all.
+_TRIAL, _TRIALS = 10_000, {"varying length": 60}
 _PLANNED = 0.2  # of each wave goes by all that alone, and the rest follows the evidence
 _GREED = 2  # an arm's share of the rest grows as this power of its evidence
 _COLDEST, _HOTTEST = -2, 6  # log evidence, beyond which an arm's share changes no further
@@ -23,7 +25,7 @@ _DEAR = 4  # times the usual evaluations for a transition, beyond which an arm g
 
 def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) -> Floats:
     planned = np.array([_planned(arm, early) for arm in arms], dtype=float)
-    suited = planned * [arm.plan.suits in traits and arm.spent < arm.plan.trial for arm in arms]
+    suited = planned * [_is_suited(arm, traits) for arm in arms]
     unread = [arm.plan.wall and bool(arm.unreadable) and arms[0].audit for arm in arms]
     doubtful = np.logical_or([arm.faulty for arm in arms], unread)
     planned = _whole(planned) + _SUITED * _whole(suited) + _FOLLOW_UP * _whole(1.0 * doubtful)
@@ -42,6 +44,10 @@ def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) 
 def _planned(arm: Arm, early: bool) -> float:
     has_shown_most = arm.plan.unsettled and arm.spent > _GLARING
     return arm.plan.early if early and not has_shown_most else arm.plan.late
+
+
+def _is_suited(arm: Arm, traits: Collection[Trait]) -> bool:
+    return any(it in traits and arm.spent < _TRIALS.get(it, _TRIAL) for it in arm.plan.suits)
 
 
 def _dearness(arms: list[Arm]) -> Floats:

@@ -12,7 +12,7 @@ from hmc_conformance.catalogue.langevin import Langevin
 from hmc_conformance.catalogue.persistence import GHMC, MALT, MaltEndToEnd
 from hmc_conformance.catalogue.plain import HMC
 from hmc_conformance.catalogue.splittings import FOUR_STAGE, KickFirst, palindrome
-from hmc_conformance.catalogue.variants import PersistentMomentum
+from hmc_conformance.catalogue.variants import PersistentMomentum, PersistentUniform
 from hmc_conformance.catalogue.windows import ForwardWindow, Window
 from hmc_conformance.checks.chains.refresh import against_one_sign
 from hmc_conformance.problems.problem import Problem
@@ -184,6 +184,12 @@ class RetriesAtWall(HMC):
         return end if self.accepts(start, end) else start
 
 
+class SlowUniformNotRescaled(PersistentUniform, PersistentMomentum):
+    def accepts(self, start, end):
+        self.level = (self.level + 1.05) % 2 - 1
+        return abs(self.level) < self.probability(start, end)
+
+
 class TwoSteps:
     def prepare(self, problem):
         super().prepare(problem)
@@ -301,6 +307,13 @@ def test_a_proposal_that_falls_back_at_a_wall_is_not_called_a_window():
 
 def test_the_draws_get_more_transitions_where_only_they_can_show_a_fault():
     assert run(RetriesAtWall, budget=8000, fail_fast=True)["stationarity"].status == "fail"
+
+
+def test_dependent_decisions_are_followed_up_in_many_dimensions():
+    report = run(SlowUniformNotRescaled, budget=40_000, fail_fast=True)
+    spent = {it.problem: it.transitions for it in report.exercised}
+    assert report.exit_code == 1
+    assert spent["wide Gaussian, d=200, diagonal mass"] > report.transitions / 20
 
 
 @pytest.mark.parametrize(("after_a_stay", "fair"), [(0.9, True), (0, True), (-0.9, False)])
