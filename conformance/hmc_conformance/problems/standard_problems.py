@@ -225,7 +225,8 @@ _STRAIN_ROWS = [
         _independent(_alike(30)), 30, 0.72, 7, "diagonal"),
     Row(Plan("quartic", 6, 4, moves=0.45), _product("quartic", _alike(30)), 30, 0.6, 3, "dense"),
     Row(Plan("strained wall", 4, 10), _wall([1], "nan-gradient"), 1, 0.8, 2, "identity"),
-    Row(Plan("box", 2, 4, moves=0.6, suits=("bounds",)), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
+    Row(Plan("box", 2, 4, moves=0.6, suits=("bounds",)),
+        Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
     Row(Plan("box", 3, 1, suits=("bounds",)), Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
 ]
 _BESIDE_STRAIN = 0.1, 0.2  # of their early and late shares, which the other problems then keep
@@ -241,7 +242,8 @@ _FAMILY_ROWS = [
         _independent([*np.linspace(1, 1.7, 100), *_alike(100) / 10]), 200, 1, 2, "diagonal",
         start_scales=np.repeat([*product((0.1, 0.3, 1.6, 1.9), (5, 15, 40))], 100, axis=1)),
     # A kept momentum grows large, so each refresh shows its share, and each rejection its flip.
-    Row(Plan("long fall", 20, 0.3, most=3000, lengths=(4,), unsettled=True, suits=("kept momentum",)),
+    Row(Plan("long fall", 20, 0.3, most=3000, lengths=(4,), unsettled=True,
+             suits=("kept momentum",)),
         _wall([0.8, *_alike(199) / 10], "inf", _independent), 200, 1, 2, "diagonal",
         start_scales=np.array([[1] + [40] * 199])),
 ]
