@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from hmc_conformance.checks.chains.acceptance import BARKER, METROPOLIS
+from hmc_conformance.checks.chains.acceptance import BARKER, DRIFTING, METROPOLIS
 from hmc_conformance.checks.chains.innovations import Kept
 from hmc_conformance.checks.chains.splitting import Read
 from hmc_conformance.evidence.of_check import is_statistical
@@ -127,11 +127,12 @@ class ChainSchedule(Schedule):
 
     def _learn_traits(self, evidence: RunEvidence) -> None:
         seen = evidence.shared().of(Read)
+        rules = {METROPOLIS, BARKER, DRIFTING} - evidence.refuted_variants()
         traits: dict[Trait, bool] = {
             "kept momentum": evidence.shared().of(Kept).persists,
             "varying length": seen.lengths.high > seen.lengths.low,
-            # What is left is a uniform that drifts, and an audit does not see how.
-            "dependent decisions": evidence.refuted_variants() >= {METROPOLIS, BARKER},
+            # An audit does not see how a uniform drifts.
+            "dependent decisions": rules == {DRIFTING},
         }
         self._traits.update(trait for trait, shown in traits.items() if shown)
         for arm in self._arms if seen.shapes.ending == "tree" else ():
