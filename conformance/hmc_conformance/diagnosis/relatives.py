@@ -101,7 +101,8 @@ def _regressors(observation: Observation, index: int) -> tuple[Floats, ...]:
 def refresh(groups: list[list[Observation]]) -> Iterator[Cause]:
     """Paths count even if their momenta seemed too odd for them to be audited."""
     rounds = [it for group in groups for it in group]
-    moved = _products(_after(rounds, lambda moved, _: moved))
+    after_move = [_after(group, lambda moved, _: moved) for group in groups]
+    moved = _products([it for group in after_move for it in group])
     for event, rows in [
         ("a rejection", _after(rounds, lambda moved, wild: ~moved & ~wild)),
         ("a wall or a divergence", _after(rounds, lambda moved, wild: ~moved & wild)),
@@ -110,7 +111,6 @@ def refresh(groups: list[list[Observation]]) -> Iterator[Cause]:
             text = f"It keeps {moved.slope:.2f} after a move, and {other.slope:.2f} of the flipped"
             yield named("momentum-flip", f"{text} one after {event}.")
             return
-    after_move = [_after(group, lambda moved, _: moved) for group in groups]
     yield from _fresh_part(after_move) or _fresh_part(list(map(_within, groups)))
 
 

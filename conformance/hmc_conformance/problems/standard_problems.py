@@ -275,9 +275,13 @@ def standard_problems(claim: Claim, richest: MassKind) -> list[Row]:
 def _planned(row: Row) -> Row:
     name = f"{row.plan.name}, d={row.dimension}, {row.mass} mass"
     plan = row.plan._replace(
-        name=name, dimension=row.dimension, num_steps=row.num_steps, wall=row.target.wall
+        name=name,
+        dimension=row.dimension,
+        num_steps=row.num_steps,
+        wall=row.target.wall,
+        exact=not row.plan.unsettled,
     )
-    return row._replace(plan=plan._replace(exact=not plan.unsettled))
+    return row._replace(plan=plan)
 
 
 def _reshared(row: Row, shares: Iterable[float] | None) -> Row:

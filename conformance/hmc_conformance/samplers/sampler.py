@@ -88,11 +88,9 @@ class Sampler:
     ) -> tuple[Floats, dict[str, Floats]]:
         """Draws of shape (chains, num_draws, d), and the statistics that the suite knows."""
         function, handout = "sample_adapted", problem.handout.restored(trace)
-        with self._guard(function, problem.name):
-            started = time.perf_counter()
+        with self._guard(function, problem.name), self._timed():
             result = self._functions[function](handout, num_warmup, num_draws, rng)
             draws, statistics = returns.draws_and_statistics(result, num_draws, problem.dimension)
-            self.seconds += time.perf_counter() - started
         self.dtypes[function] = self.settings.dtype or self._dtype(function, [draws], (np.ones(1),))
         return draws.astype(float), statistics
 
@@ -113,12 +111,10 @@ class Sampler:
     ) -> list[Floats]:
         handout = problem.handout.restored(trace)
         given = tuple(map(copy.copy, arguments[:2]))  # the adapter may overwrite them
-        with self._guard(function, problem.name):
-            started = time.perf_counter()
+        with self._guard(function, problem.name), self._timed():
             result = self._functions[function](handout, *arguments)
             # A lazy result, such as JAX's, is still being computed until it is converted.
             arrays = returns.arrays(function, result, shapes)
-            self.seconds += time.perf_counter() - started
         self.dtypes[function] = self.settings.dtype or self._dtype(function, arrays, given)
         return [array.astype(float) for array in arrays]
 
@@ -129,6 +125,12 @@ class Sampler:
             return self.dtypes.get(function, "float64")
         self.widens |= widened
         return "float32" if widened else "float64"
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - started
 
     @contextmanager
     def _guard(self, doing: str, problem: str | None) -> Iterator[None]:
