@@ -16,6 +16,7 @@ from hmc_spec.obligations import OBLIGATIONS
 ROOT = Path(__file__).parents[1]
 MANUAL = sorted((ROOT / "conformance/docs").glob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "spec/README.md", *MANUAL]
+OPTIONAL_LIBRARIES = {"models.md": ("jax", "numpyro", "nutpie", "pymc")}
 
 
 def blocks(page, language):
@@ -47,6 +48,8 @@ def run_console(block, folder):
     ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_a_page_runs(page, tmp_path, monkeypatch):
+    for library in OPTIONAL_LIBRARIES.get(page.name, ()):
+        pytest.importorskip(library)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     namespace, text = {}, page.read_text("utf-8")
