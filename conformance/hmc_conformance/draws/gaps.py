@@ -6,6 +6,7 @@ according to how they turned out, and what is left of a correct chain would fail
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,8 @@ from hmc_conformance.draws.table import Table
 from hmc_reference.arithmetic import Floats
 
 HEADER = "chain header"  # stands in `Table.asides` for a repeated header
-_NAMES_A_CHAIN = re.compile(r"chain|walker|seed")
+_LABEL = re.compile(r"(?:chain|walker|seed)[\W_]*(?:id|no|number)?[\W_]*(\d+)", re.IGNORECASE)
+_ONLY_A_LABEL = re.compile(r"((new|next|start|end)(of)?|chain|walker|seed|id|no|number)*")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 _SHORTEST_CHAIN = 10  # rows; comments that come closer, and unevenly, follow chance events
 
@@ -24,17 +26,18 @@ def chain_ends(table: Table, states: Floats) -> NDArray[np.bool_]:
     ends = np.zeros(len(states) - 1, dtype=bool)
     if table.lines is None:
         return ends
-    kinds: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    kinds: dict[tuple[str, ...], dict[int, list[str]]] = defaultdict(dict)
     for row in np.flatnonzero(np.diff(table.lines) > 1).tolist():
         between = range(table.lines[row] + 1, table.lines[row + 1])
-        words = (_NOT_LETTERS.sub("", table.asides.get(line, "")).lower() for line in between)
-        kinds[tuple(words)].append(row)
-    for kind, rows in kinds.items():
-        ends[rows] = _end_chains("".join(kind), np.array(rows), states)
+        gap = [table.asides.get(line, "") for line in between]
+        kinds[tuple(map(_letters, gap))][row] = gap
+    for gaps in kinds.values():
+        rows = np.array(list(gaps))
+        ends[rows] = _end_chains(list(gaps.values()), rows, states)
     return ends
 
 
-def _end_chains(words: str, rows: NDArray[np.intp], states: Floats) -> bool:
+def _end_chains(gaps: list[list[str]], rows: NDArray[np.intp], states: Floats) -> bool:
     lengths = np.diff(np.r_[-1, rows, len(states) - 1])
     if 2 * len(rows) >= len(states):  # as in a double-spaced file
         return False
@@ -42,4 +45,19 @@ def _end_chains(words: str, rows: NDArray[np.intp], states: Floats) -> bool:
         return True
     if (states[rows] == states[rows + 1]).all(axis=1).any():  # a rejection, within one chain
         return False
-    return not words or bool(_NAMES_A_CHAIN.search(words)) or lengths.min() >= _SHORTEST_CHAIN
+    return lengths.min() >= _SHORTEST_CHAIN or _announce_chains(gaps)
+
+
+def _announce_chains(gaps: list[list[str]]) -> bool:
+    """Whether they say nothing but that a chain begins, or each names another than the last.
+
+    A remark may name its chain too, as `# chain 1: big jump` does, but then the name repeats.
+    """
+    if HEADER in gaps[0] or _ONLY_A_LABEL.fullmatch(_letters("".join(gaps[0]))):
+        return True
+    labels = [_LABEL.findall("\n".join(gap)) for gap in gaps]
+    return all(labels) and all(one != other for one, other in pairwise(labels))
+
+
+def _letters(text: str) -> str:
+    return _NOT_LETTERS.sub("", text).lower()

@@ -34,10 +34,7 @@ def obstacles(table: Table, problem: Problem) -> Iterator[str]:
         yield "its statistics show NUTS, whose paths vary in length"
     if any(_values(table, _WARMING_UP)):
         yield "its statistics show that it includes warm-up"
-    averaged = _values(table, _AVERAGED_STEP_SIZES)
-    sizes = _values(table, _STEP_SIZES)
-    if len(sizes) > 1 or not averaged or any(step_size_obstacles(averaged, problem)):
-        yield from step_size_obstacles(sizes, problem)
+    yield from step_size_obstacles(_step_sizes(table), problem)
 
 
 def step_size_obstacles(sizes: Sequence[float], problem: Problem) -> Iterator[str]:
@@ -60,6 +57,12 @@ def integration_times(table: Table) -> list[float]:
 
 def distinct(values: Floats) -> list[float]:
     return [float(value) for value in np.unique(values[np.isfinite(values)])]
+
+
+def _step_sizes(table: Table) -> list[float]:
+    """Those in use. Beside an average, a step size that never changes is warm-up's last trial."""
+    sizes, averaged = _values(table, _STEP_SIZES), _values(table, _AVERAGED_STEP_SIZES)
+    return averaged if averaged and len(sizes) <= 1 else sizes
 
 
 def _values(table: Table, names: Sequence[str]) -> list[float]:

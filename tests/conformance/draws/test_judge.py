@@ -41,6 +41,9 @@ def test_a_bare_table_gets_no_cause_that_a_correct_sampler_would_explain(chain, 
         lambda moved, far: "# accepted, ΔH = 0.3\n" if moved else "",
         lambda moved, far: "# accepted\n" if moved else "# rejected\n",
         lambda moved, far: "# a long jump\n" if far else "",
+        lambda moved, far: "# chain 1: big jump\n" if far else "",
+        lambda moved, far: "# the chain moved\n" if far else "",
+        lambda moved, far: "# walker 3\n# big jump (seed 12)\n" if far else "",
     ],
 )
 def test_remarks_on_transitions_do_not_cut_a_chain(chain, problem, tmp_path, remark):

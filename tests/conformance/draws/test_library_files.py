@@ -1,9 +1,12 @@
 """Files that the real libraries write through ArviZ."""
 
+import re
+
 import numpy as np
 import pytest
 
 from hmc_conformance import check_draws
+from hmc_conformance.problem_file import build_problem
 
 arviz = pytest.importorskip("arviz")
 
@@ -100,3 +103,19 @@ def test_pymc_is_judged_only_without_its_default_jitter(judged, problem, jitter,
         quiet = {"progressbar": False, "compute_convergence_checks": False}
         data = pymc.sample(800, tune=0, chains=1, step=step, random_seed=0, **quiet)
     assert judged(data).verdict == verdict
+
+
+def test_the_step_that_is_named_for_a_tuned_pymc_is_the_one_in_use(problem):
+    pymc = pytest.importorskip("pymc")
+    with pymc.Model():
+        pymc.Potential("target", -potential(problem, pymc.Flat("q", shape=3)))
+        step = pymc.HamiltonianMC(
+            path_length=4, scaling=problem.inverse_mass, is_cov=True, step_rand=None
+        )
+        quiet = {"progressbar": False, "compute_convergence_checks": False}
+        data = pymc.sample(800, tune=100, chains=1, step=step, random_seed=0, **quiet)
+    advice = check_draws(data, problem).summary
+    named = float(re.search(r"its step size is (\S+),", advice)[1])
+    settings = {"step_size": named, "num_steps": int(data.sample_stats["n_steps"][0, 0])}
+    advised = build_problem(problem.description | settings, "advised")
+    assert check_draws(data, advised).verdict == "conforms"

@@ -144,10 +144,22 @@ def test_chains_are_never_joined(x, path, tmp_path):
 def test_uneven_short_chains_are_not_joined(x, path):
     moves = x[np.r_[True, np.diff(x, axis=0).any(axis=1)]]
     chains = np.split(moves, np.cumsum([2, 9, 3, 40, 5, 12]))
-    for gap in ("\n", "# chain 7\n", "a,b,c\n"):
+    for gap in ("\n", "# chain 7\n", "# New chain\n", "a,b,c\n"):
         rows = [frame(chain).to_csv(index=False, header=False) for chain in chains]
         path.write_text("a,b,c\n" + gap.join(rows))
         assert_reads_as(path, chains)
+
+
+def test_a_comment_that_names_another_chain_starts_one(x, path):
+    moves = x[np.r_[True, np.diff(x, axis=0).any(axis=1)]]
+    chains = np.split(moves, np.cumsum([2, 9, 3, 40, 5, 12]))
+    path.write_text(
+        "".join(
+            f"# chain {number}: from a new start\n" + frame(chain).to_csv(index=False, header=False)
+            for number, chain in enumerate(chains)
+        )
+    )
+    assert_reads_as(path, chains)
 
 
 def test_named_arrays(x, path):
@@ -174,6 +186,10 @@ def test_named_arrays(x, path):
         ({"tune": np.arange(300) < 9}, "warm-up"),
         ({"n_steps": np.r_[1, [3] * 299], "diverging": np.arange(300) == 0}, None),
         ({"step_size": np.full(300, 0.5), "step_size_bar": np.ones(300)}, None),
+        ({"step_size": np.ones(300), "step_size_bar": np.full(300, 0.5)}, "step size is 0.5"),
+        ({"step_size": np.full(300, 2), "step_size_bar": np.full(300, 0.5)}, "step size is 0.5"),
+        ({"step_size_bar": np.full(300, 0.5)}, "step size is 0.5"),
+        ({"step_size": np.linspace(0.9, 1.1, 300), "step_size_bar": np.ones(300)}, "varies"),
     ],
 )
 def test_statistics_beside_the_draws(x, saved, obstacle):
