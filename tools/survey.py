@@ -128,8 +128,7 @@ def main() -> int:
         if not options.here:
             python = environment(RUNS[name].environment, options.environments.resolve())
         if name.startswith("cmdstan:"):  # so that the first compile is not timed
-            load = "from hmc_conformance.adapters import cmdstan; cmdstan.adapter_for(None, None)"
-            subprocess.run([python, "-c", load])
+            suite(python, "check", "cmdstan", "--budget", "100")
         row = survey(name, python)
         unsettled += not settled(row)
         note = "" if settled(row) else f"  UNSETTLED: {row['summary']}"

@@ -86,6 +86,7 @@ _KEYS = {
     "start": _Vector,
     "format_version": _whole(1, 1),
 }
+_WANTED = "give a JSON problem file, such as `hmc-conformance problem` writes"
 _REQUIRED = {"target", "step_size", "num_steps", "name", "mean", "lower", "upper"}
 _COMPLAINTS = {  # by the type of pydantic's error; our own validators raise such templates
     "missing": "is missing",
@@ -110,6 +111,8 @@ def read_problem(path: str | Path) -> Problem:
     """The problem in a user's file. Any mistake is an InputError that names its place."""
     if ".py" in Path(path).suffix:
         raise InputError(f"{path}: this needs a JSON problem file; only `check` takes a Python one")
+    if Path(path).suffix.lower() == ".stan":
+        raise InputError(f"{path}: a Stan program cannot be run as a problem; {_WANTED}")
     try:
         with open(path, "rb") as file, np.errstate(all="ignore"):
             description = _description(_parse(file.read(MAX_BYTES + 1)))
@@ -143,7 +146,9 @@ def _parse(content: bytes) -> Any:
         )
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise InputError(f"{place}: not valid JSON: {error.msg.removesuffix(' at')}") from None
+        cause = f"{place}: not valid JSON: {error.msg.removesuffix(' at')}"
+        is_of_another_kind = not error.doc.lstrip().startswith("{")
+        raise InputError(f"{cause}; {_WANTED}" if is_of_another_kind else cause) from None
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text") from None
     except RecursionError:

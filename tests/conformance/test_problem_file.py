@@ -144,3 +144,17 @@ def test_only_force_replaces_a_file(tmp_path):
     assert path.read_text() == "mine"
     assert CliRunner().invoke(main, ["problem", str(path), "--force"]).exit_code == 0
     assert read_problem(path).dimension == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("model.stan", "parameters { real q; }", "a Stan program cannot be run"),
+        ("model.jl", "using Turing", "not valid JSON"),
+        ("problem.yaml", "step_size: 1", "not valid JSON"),
+    ],
+)
+def test_a_file_of_another_kind_is_told_what_is_wanted(name, content, cause, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=f"{cause}.*give a JSON problem file"):
+        read_problem(tmp_path / name)

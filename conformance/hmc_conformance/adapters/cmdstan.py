@@ -45,15 +45,17 @@ def suffixes(first: int, chains: int) -> list[str]:
 
 
 def run(
-    model: Path, problem: Any, arguments: str, files: dict[str, str], chains: list[str]
+    cmdstan: Path, problem: Any, arguments: str, files: dict[str, str], chains: list[str]
 ) -> tuple[Any, dict[str, Any], Any]:
     """The draws, their statistics, and every point at which Stan took a gradient."""
+    data = model_data(problem)  # A problem that Stan cannot run is refused before the compile.
+    model = compiled_model(cmdstan)
     command = f"""
         sample num_chains={len(chains)} {arguments}
         data file=data.json output file=draws.csv sig_figs=18 refresh=0"""
     with TemporaryDirectory() as name:
         folder = Path(name)
-        for file, text in (files | {"data.json": model_data(problem)}).items():
+        for file, text in (files | {"data.json": data}).items():
             (folder / file).write_text(text)
         result = subprocess.run([model, *command.split()], cwd=folder, capture_output=True)
         if result.returncode:
@@ -74,7 +76,12 @@ def read(path: Path) -> tuple[list[str], Any]:
 
 
 def run_fixed(
-    model: Path, kernel: Kernel, problem: Any, starts: Any, num_draws: int, rng: np.random.Generator
+    cmdstan: Path,
+    kernel: Kernel,
+    problem: Any,
+    starts: Any,
+    num_draws: int,
+    rng: np.random.Generator,
 ) -> tuple[Any, dict[str, Any], Any]:
     first, (mass, files) = seed(rng), metric(problem)
     chains = suffixes(first, len(starts))
@@ -83,18 +90,23 @@ def run_fixed(
         num_warmup=0 num_samples={num_draws} adapt engaged=0
         algorithm=hmc {kernel.build(problem)} {mass} stepsize={problem.step_size}
         id={first} init=init.json random seed={seed(rng)}"""
-    return run(model, problem, arguments, files | inits, chains)
+    return run(cmdstan, problem, arguments, files | inits, chains)
 
 
 def sample_adapted(
-    model: Path, nuts: bool, problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator
+    cmdstan: Path,
+    nuts: bool,
+    problem: Any,
+    num_warmup: int,
+    num_draws: int,
+    rng: np.random.Generator,
 ) -> tuple[Any, dict[str, Any]]:
     # CmdStan refuses to adapt with no warm-up, and its static engine refuses num_chains.
     arguments = f"""
         num_warmup={num_warmup} num_samples={num_draws} adapt engaged={int(num_warmup > 0)}
         algorithm=hmc engine={"nuts" if nuts else "static"} random seed={seed(rng)}"""
     draws, statistics, points = run(
-        model, problem, arguments, {}, suffixes(1, CHAINS if nuts else 1)
+        cmdstan, problem, arguments, {}, suffixes(1, CHAINS if nuts else 1)
     )
     problem.gradient(points)
     return draws, statistics
@@ -103,8 +115,7 @@ def sample_adapted(
 def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -> SimpleNamespace:
     require_float64("CmdStan", dtype)
     choice, cmdstan = Choice(KERNELS, name, claim), find_cmdstan()
-    model = compiled_model(cmdstan)
-    stan = partial(run_fixed, model, choice.kernel)
+    stan = partial(run_fixed, cmdstan, choice.kernel)
 
     def sample(problem: Any, start: Any, num_draws: int, rng: np.random.Generator) -> Any:
         chains, _, points = stan(problem, [start], num_draws, rng)
@@ -119,5 +130,5 @@ def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -
         versions={"cmdstan": version(cmdstan)},
         sample=sample,
         sample_batch=sample_batch if choice.name == "nuts" else None,
-        sample_adapted=partial(sample_adapted, model, choice.driven == "nuts"),
+        sample_adapted=partial(sample_adapted, cmdstan, choice.driven == "nuts"),
     )

@@ -37,10 +37,12 @@ def test_a_batch_of_stan_chains_keeps_its_order(adapter):
     np.testing.assert_array_equal(draws, np.stack([starts, starts], axis=1))
 
 
-def test_stan_refuses_a_python_target(adapter):
-    sampler, problem = Sampler(adapter("cmdstan"), Settings()), Problem(Gaussian([0]), 0.5, 2)
+@pytest.mark.parametrize("adapted", [False, True])
+def test_stan_refuses_a_python_target_before_it_compiles(adapter, adapted, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with pytest.raises(InputError, match="use a problem file"):
-        sampler.sample(problem, np.zeros(1), 1, np.random.default_rng(0))
+        check(adapter("cmdstan"), problems=[Problem(Gaussian([0]), 0.5, 2)], adapted=adapted)
+    assert list(tmp_path.rglob("cmdstan-*")) == []
 
 
 def test_cmdstan_is_found_or_the_error_says_how(adapter, monkeypatch, tmp_path):
