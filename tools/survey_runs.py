@@ -64,6 +64,7 @@ CONFIRMATIONS = {
     "blackjax:dmhmc": "blackjax_forward_window",
     "blackjax:rmhmc": "blackjax_implicit_step",
     "cmdstan:hmc": "cmdstan_reject",
+    "pymc:adapted": "pymc_step_size",
     "pymc:adapted_hmc": "pymc_rejected_lp",
     "littlemcmc:nuts": "littlemcmc_nuts",
     "inference-tools:hmc": "inference_tools_retries",

@@ -1,4 +1,4 @@
-"""After a rejection, `HamiltonianMC` reports the log density of the proposal as the draw's `lp`."""
+"""After a rejection, `HamiltonianMC` reports the proposal's `lp` and `energy` as the draw's."""
 
 import sys
 
@@ -7,11 +7,19 @@ import pymc as pm
 
 with pm.Model():
     pm.Normal("q", shape=5)
+    step, starts = pm.HamiltonianMC(), []
+    compute_state = step.integrator.compute_state
+
+    def recorded(q, p):
+        starts.append(compute_state(q, p))
+        return starts[-1]
+
+    step.integrator.compute_state = recorded
     data = pm.sample(
         500,
         tune=500,
         chains=1,
-        step=pm.HamiltonianMC(),
+        step=step,
         random_seed=0,
         progressbar=False,
         compute_convergence_checks=False,
@@ -23,4 +31,12 @@ wrong, accepted = ~np.isclose(statistics["lp"][0], true), statistics["accepted"]
 print(f"PyMC {pm.__version__}: lp is not the draw's log density after")
 print(f"{wrong[~accepted].sum()} of {(~accepted).sum()} rejections")
 print(f"{wrong[accepted].sum()} of {accepted.sum()} moves")
-sys.exit(0 if wrong.any() else 1)
+
+# After a rejection the chain is at the start of the path, and has the energy that it had there.
+start = np.array([float(state.energy) for state in starts[-len(q) :]])
+energy, error = statistics["energy"].values[0], statistics["energy_error"].values[0]
+proposals = (np.isclose(energy, start + error) & ~np.isclose(energy, start))[~accepted]
+print(f"energy is the proposal's after {proposals.sum()} of {len(proposals)} rejections")
+names = [name for name in ("accept", "acceptance_rate") if name in statistics]
+print(f"the acceptance probability is saved as {' and '.join(names)}")
+sys.exit(0 if wrong.any() and proposals.any() else 1)

@@ -18,6 +18,7 @@ with importing("pymc"):
     from pytensor.graph import Apply, Op
 
 MODE = "FAST_COMPILE"  # the target is Python, so C or Numba would only add a compile
+RENAMED = {"accept": "acceptance_rate"}  # PyMC gives only that of NUTS its name in ArviZ
 
 
 class LogDensity(Op):  # type: ignore[misc]
@@ -138,7 +139,8 @@ def sample_adapted(
             progressbar=False,
             compute_convergence_checks=False,
         )
-    return from_arviz(data)
+    draws, statistics = from_arviz(data)
+    return draws, {RENAMED.get(name, name): values for name, values in statistics.items()}
 
 
 def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -> SimpleNamespace:

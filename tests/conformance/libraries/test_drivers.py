@@ -63,12 +63,30 @@ def test_under_the_claim_hmc_a_driver_runs_static_hmc(adapter, name):
     assert len(np.unique(draws[0], axis=0)) > DRAWS / 4
 
 
-@pytest.mark.parametrize("name", ["cmdstan", "nutpie", "pymc"])
+@pytest.mark.parametrize("name", ["cmdstan", "nutpie"])
 def test_a_default_run_is_audited_with_its_statistics(adapter, name):
     report = check(adapter(name), adapted=True, budget=700)
     assert (report.verdict, report["statistics"].status) == ("conforms", "pass")
     assert min(chain.audited for chain in report.warmed) > 200
     assert any("leaves the mass at the identity" in it for it in report.notes) == (name != "nutpie")
+
+
+def test_pymc_reports_a_step_that_it_does_not_use_and_is_otherwise_right(adapter):
+    report = check(adapter("pymc"), adapted=True, budget=700)
+    assert [each.obligation for each in report.checks if each.status == "fail"] == ["statistics"]
+    assert report["statistics"].summary.startswith("`step_size` is not the step size in use")
+    assert report["statistics"].summary.count(" is not ") == 1
+    assert min(chain.audited for chain in report.warmed) > 200
+    assert any("leaves the mass at the identity" in note for note in report.notes)
+
+
+def test_the_acceptance_of_pymcs_static_hmc_is_read(adapter):
+    _, statistics, _ = driven(load_object(adapter("pymc")).adapter_for("hmc", None))
+    expected = np.minimum(1, np.exp(-statistics["energy_error"]))
+    np.testing.assert_allclose(statistics["acceptance_rate"], expected)
+    summary = check("pymc", adapted=True, claim="hmc", budget=700)["statistics"].summary
+    assert "`energy` is the energy of the proposal." in summary
+    assert "`acceptance_rate`" not in summary
 
 
 def test_a_panic_at_no_warm_up_is_a_refusal(adapter, monkeypatch):

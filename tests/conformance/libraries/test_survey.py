@@ -79,6 +79,7 @@ def test_a_rerun_replaces_its_row_and_keeps_the_others(tool, monkeypatch, tmp_pa
         ("inference_tools_retries", "inference"),
         ("littlemcmc_nuts", "littlemcmc"),
         ("pymc_rejected_lp", "pymc"),
+        ("pymc_step_size", "pymc"),
         ("torchebm_nan", "torchebm"),
     ],
 )

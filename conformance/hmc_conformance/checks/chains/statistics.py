@@ -4,14 +4,22 @@ Libraries define some statistics differently. One definition must hold for the w
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hmc_conformance.checks.chains.step_ranges import (
+    EXACT,
+    FREE,
+    WIDEST_FACTOR,
+    Range,
+    left_by_jitter,
+    left_by_mass,
+)
 from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, Tally, chainwise
-from hmc_conformance.numerics import total
+from hmc_conformance.numerics import Flags, total
 from hmc_conformance.trace.driven import Audit
 from hmc_conformance.trace.driver import DriverRun
 from hmc_conformance.trace.observation import STATE_ROUNDING
@@ -23,23 +31,48 @@ _PRINTED = 2e-5  # relative: a statistic may have been through six digits, or fl
 _FEWEST_MISSES = 3
 _SURELY_DIVERGENT = 1e6  # an energy error beyond any library's threshold
 _SLICE = 40  # a slice sampler adds the logarithm of a uniform to the energy error that it tests
+_STEP_SIZES = ("step_size", "step_size_bar")
+_RATIO = " / ".join(_STEP_SIZES)  # The mass cancels in this, so it needs no assumption.
 
 
 class Definition(NamedTuple):
-    """The statistic under one definition, for each draw: NaN where that does not say."""
+    """The statistic under one definition, for each draw: NaN where that does not say.
+
+    `limit` ends the sentence "It is checked only ...", if the comparison leaves something free.
+    """
 
     meaning: str
     value: Any
     tolerance: Any = 0
+    limit: str = ""
 
 
 @dataclass(frozen=True)
 class Misses(Tally):
-    """By statistic, the draws compared; and by statistic and definition, those that disagree."""
+    """By statistic and definition, the draws that were compared and those that disagree.
+
+    `limited` counts those that were compared within a limit, and has that as a third key.
+    """
 
     shared = True
-    compared: Counter[str] = field(default_factory=Counter)
+    compared: Counter[tuple[str, str]] = field(default_factory=Counter)
     missed: Counter[tuple[str, str]] = field(default_factory=Counter)
+    limited: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+
+    def meanings(self) -> dict[str, list[str]]:
+        """Of each statistic that has been compared."""
+        meanings: dict[str, list[str]] = {}
+        for name, meaning in +self.compared:
+            if name != _RATIO:
+                meanings.setdefault(name, []).append(meaning)
+        return meanings
+
+    def nearest(self, name: str, meanings: Iterable[str]) -> str:
+        """The commonest definition comes first, and is named unless another is much nearer."""
+        misses = {meaning: self.missed[name, meaning] for meaning in meanings}
+        fewest = min(misses.values())
+        enough = 2 * fewest if fewest >= _FEWEST_MISSES else _FEWEST_MISSES - 1
+        return next(meaning for meaning, count in misses.items() if count <= enough)
 
 
 class _Comparison(NamedTuple):
@@ -55,36 +88,80 @@ def statistics(run: DriverRun, past: Past) -> Events:
     tally, witnesses = Misses(), {}
     meanings: dict[str, list[str]] = {}
     for name, chain, first_draw, reported, definitions in _comparisons(run):
-        tally.compared[name] += int((~np.isnan(reported + definitions[0].value)).sum())
-        for meaning, value, tolerance in definitions:
+        for definition in definitions:
+            meaning, value, _, limit = definition
             meanings.setdefault(name, []).append(meaning)
-            wrong = np.abs(reported - value) > tolerance + _PRINTED * np.abs(np.float64(value))
+            count, wrong = int(np.isfinite(value).sum()), _misses(reported, definition)
+            tally.compared[name, meaning] += count
+            tally.limited[name, meaning, limit] += count if limit else 0
             tally.missed[name, meaning] += int(wrong.sum())
             for i in np.flatnonzero(wrong)[:1].tolist():
                 where = {"statistic": name, "chain": chain + 1, "draw": first_draw + i + 1}
                 seen = {"reported": f"{reported[i]:.8g}", "in the trace": f"{value[i]:.8g}"}
                 witnesses[name, meaning] = where | seen
     yield tally
-    whole, false = tally + past.of(Misses), {}
-    for name, allowed in meanings.items():
-        fewest = min(whole.missed[name, meaning] for meaning in allowed)
-        # The commonest definition comes first, and is named unless another is much nearer.
-        nearest = next(it for it in allowed if whole.missed[name, it] <= 2 * fewest)
-        if fewest >= _FEWEST_MISSES:
-            misses = whole.missed[name, nearest]
-            false[name, nearest] = (
-                f"`{name}` is not {nearest}, in {misses:,} of {whole.compared[name]:,} draws."
-            )
+    whole = past.of(Misses) + tally
+    nearest = {name: whole.nearest(name, allowed) for name, allowed in meanings.items()}
+    false = {key[0]: key for key in nearest.items() if whole.missed[key] >= _FEWEST_MISSES}
+    if false.keys() & _STEP_SIZES:
+        false.pop(_RATIO, None)  # It is known which of the two is at fault.
     if false:
-        yield Refutation(" ".join(false.values()), witnesses.get(next(iter(false)), {}))
+        sentences = [
+            f"`{name}` is not {meaning}, in {whole.missed[name, meaning]:,} "
+            f"of {whole.compared[name, meaning]:,} draws."
+            for name, meaning in false.values()
+        ]
+        # A step fits its definition only within a factor, so it is not vouched for here.
+        sentences += _unusual(whole, whole.meanings().keys() - {*false, *_STEP_SIZES})
+        yield Refutation(" ".join(sentences), witnesses.get(next(iter(false.values())), {}))
     elif tally.compared.total():
-        yield Passed(max(tally.compared.values()), f"It reports {', '.join(+whole.compared)}.")
+        remarks = _remarks(whole, run.driven.statistics)
+        yield Passed(max(tally.compared.values()), " ".join(remarks))
+
+
+def _misses(reported: Floats, definition: Definition) -> Flags:
+    """However rough the true value is, if it is finite then NaN and infinity are not it."""
+    _, value, tolerance, _ = definition
+    far = np.abs(reported - value) > tolerance + _PRINTED * np.abs(np.float64(value))
+    return np.asarray(np.isfinite(value) & (far | ~np.isfinite(reported)))
+
+
+def _remarks(whole: Misses, reported: Iterable[str]) -> Iterator[str]:
+    """What a pass has checked, and what it has left free."""
+    meanings = whole.meanings()
+    yield f"It reports {', '.join(meanings)}."
+    yield from _unusual(whole, meanings)
+    names_within: dict[str, list[str]] = {}
+    for name, allowed in meanings.items():
+        if limits := "; and ".join(_limits(whole, name, whole.nearest(name, allowed))):
+            names_within.setdefault(limits, []).append(f"`{name}`")
+    for limits, names in names_within.items():
+        yield f"{' and '.join(names)} {'are' if names[1:] else 'is'} checked only {limits}."
+    if unchecked := [f"`{name}`" for name in reported if name not in meanings]:
+        yield f"Not checked: {', '.join(unchecked)}."
+
+
+def _unusual(whole: Misses, names: Container[str]) -> Iterator[str]:
+    """Those statistics that fit a definition other than the commonest."""
+    for name, allowed in whole.meanings().items():
+        if name in names and (meaning := whole.nearest(name, allowed)) != allowed[0]:
+            yield f"`{name}` is {meaning}."
+
+
+def _limits(whole: Misses, name: str, meaning: str) -> Iterator[str]:
+    compared = whole.compared[name, meaning]
+    for (*key, limit), count in (+whole.limited).items():
+        if key == [name, meaning]:
+            yield limit + (f", in {count:,} of {compared:,} draws" if count < compared else "")
 
 
 def _comparisons(run: DriverRun) -> Iterator[_Comparison]:
     reported = run.driven.statistics
-    for chain, lp in enumerate(reported.get("lp", ())):
-        yield _Comparison("lp", chain, 0, lp, [_log_density(run, chain, lp)])
+    if "lp" in reported:
+        every = _log_density(run, reported["lp"])
+        for chain, lp in enumerate(reported["lp"]):
+            own_part = every._replace(value=every.value[chain], tolerance=every.tolerance[chain])
+            yield _Comparison("lp", chain, 0, lp, [own_part])
     for chain, audit in run.audits.items():
         if not audit.observation.transitions.ending:
             continue
@@ -92,24 +169,30 @@ def _comparisons(run: DriverRun) -> Iterator[_Comparison]:
         definitions = {
             name: define(audit, own[name]) for name, define in _OF.items() if name in own
         }
-        if "step_size" in own:
-            definitions["step_size"] = _step_size(audit, own, _has_unit_mass(run, chain))
+        if steps := {name: own[name] for name in _STEP_SIZES if name in own}:
+            mass = left_by_mass(run, chain, list(steps.values()))
+            definitions |= {name: _step_size(audit, own[name], mass) for name in steps}
+        if len(steps) == len(_STEP_SIZES):
+            own[_RATIO] = own["step_size"] / own["step_size_bar"]
+            definitions[_RATIO] = _step_ratio(audit, own[_RATIO])
         for name, found in definitions.items():
             if listed := list(found):
-                yield _Comparison(name, chain, audit.draws.start, own[name], listed)
+                yield _Comparison(name, chain, int(audit.draws.start), own[name], listed)
 
 
 def _shifted(meaning: str, value: Floats, tolerance: Floats, reported: Floats) -> Definition:
     """Up to a constant, as a density is."""
     gaps = (reported - value)[np.isfinite(reported - value)]
     shift = np.median(gaps) if len(gaps) else 0
-    typical = np.median(np.nan_to_num(tolerance + _PRINTED * (np.abs(reported) + np.abs(value))))
-    return Definition(meaning, value + shift, tolerance + 2 * typical)
+    sizes = tolerance + _PRINTED * (np.abs(reported) + np.abs(value))
+    typical = np.median(np.where(np.isfinite(reported), np.nan_to_num(sizes), 0))
+    return Definition(meaning, value + shift, tolerance + 2 * typical, "up to a constant")
 
 
-def _log_density(run: DriverRun, chain: int, reported: Floats) -> Definition:
-    q, potential = run.draws[chain], run.potentials[chain]
-    terms = np.abs(potential) + total(np.abs(q * run.problem.gradient(q))) + q.shape[1]
+def _log_density(run: DriverRun, reported: Floats) -> Definition:
+    """Of all the chains, which share one density and so one constant."""
+    q, potential = run.draws, run.potentials
+    terms = np.abs(potential) + total(np.abs(q * run.problem.gradient(q))) + q.shape[-1]
     rounding = STATE_ROUNDING * run.record.precision.roundoff * terms
     return _shifted("the log density of the draw", -potential, rounding, reported)
 
@@ -159,7 +242,8 @@ def _diverging(audit: Audit, reported: Floats) -> Iterator[Definition]:
     for group in audit.observation.forest if trees else ():
         surely[group.transition] |= group.diverged & ~group.whole & ~group.turned.any(axis=1)
     value = np.select([~table.known, largest < DIVERGENT, surely], [np.nan, 0, 1], np.nan)
-    yield Definition("whether the energy error passed a threshold", value)
+    limit = "where the energy error is far from any usual threshold"
+    yield Definition("whether the energy error passed a threshold", value, limit=limit)
 
 
 def _acceptance_rate(audit: Audit, reported: Floats) -> Iterator[Definition]:
@@ -189,34 +273,55 @@ def _acceptance_rate(audit: Audit, reported: Floats) -> Iterator[Definition]:
         yield Definition(meaning, sums[0] / sums[1] * blank, tolerance)
 
 
-def _has_unit_mass(run: DriverRun, chain: int) -> bool:
-    """Only then does W = ε²M⁻¹ show ε itself."""
-    kernel, unadapted = run.chains[chain].kernel, run.session.settings.mass == "identity"
-    return bool(kernel and kernel.is_scalar and (unadapted or not run.driven.warmup))
-
-
-def _step_size(audit: Audit, own: dict[str, Floats], unit_mass: bool) -> Iterator[Definition]:
-    table, reported = audit.observation.transitions, own["step_size"]
-    steps = table.step_size
-    error = np.maximum(table.walk.step_error, np.roll(table.walk.step_error, -1))
-    error += np.median(error) + STATE_ROUNDING * audit.record.precision.roundoff
-    usual = np.full(len(steps), audit.observation.problem.step_size)
-    spread = np.nanmax(steps) / np.nanmin(steps) - 1
-    # NumPyro shortens the step so that a whole number of them makes up the path.
-    shortened = 0 if _has_trees(audit) else 1 / np.maximum(table.length - 1, 0)
-    for meaning, value, leeway in [
-        ("the step size in use", steps, 0),
-        ("the next draw's step size", np.append(steps[1:], np.nan), 0),
-        ("the step size before jitter or rounding", usual, spread + np.max(shortened)),
+def _step_size(audit: Audit, reported: Floats, mass: Range) -> Iterator[Definition]:
+    steps = audit.observation.transitions.step_size
+    limit = "" if mass == EXACT else "up to a factor that each chain's mass could absorb"
+    if mass not in (EXACT, FREE):
+        limit = f"to within about {WIDEST_FACTOR} times the step that a usual mass would give"
+    for meaning, value in [
+        ("the step size in use", steps),
+        ("the next draw's step size", np.append(steps[1:], np.nan)),
     ]:
-        factor = np.nanmedian(reported / value)
-        claimed = np.nanmedian(own.get("step_size_bar", reported) / value)
-        if (
-            unit_mass
-            and min(abs(factor - 1), abs(claimed - 1)) > leeway + np.median(error) + _PRINTED
-        ):
-            factor = 1
-        yield Definition(meaning, value * factor, value * factor * (error + _PRINTED))
+        yield _scaled(audit, Definition(meaning, value, limit=limit), reported, mass)
+    nominal = Definition(
+        "the step size before jitter or rounding",
+        np.full(len(steps), audit.observation.problem.step_size),
+        limit=limit or "to within the jitter or the rounding",
+    )
+    yield _scaled(audit, nominal, reported, mass.times(left_by_jitter(audit)))
+
+
+def _step_ratio(audit: Audit, reported: Floats) -> Iterator[Definition]:
+    """Both are the nominal step, or else `step_size` is that step jittered or rounded."""
+    steps = audit.observation.transitions.step_size / audit.observation.problem.step_size
+    nominal = left_by_jitter(audit)
+    factors = Range(1 / nominal.most, 1 / nominal.least)
+    yield Definition("1", np.ones(len(steps)), _PRINTED)
+    for meaning, value in [
+        ("this draw's jitter", steps),
+        ("the next draw's jitter", np.append(steps[1:], np.nan)),
+    ]:
+        yield _scaled(audit, Definition(meaning, value), reported, factors)
+
+
+def _scaled(audit: Audit, step: Definition, reported: Floats, factors: Range) -> Definition:
+    """Times the one factor in that range which fits best."""
+    ratios = reported / step.value
+    ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
+    errors = _step_errors(audit)
+    slack = 1 + np.median(errors)
+    fitted = np.median(ratios) if len(ratios) else 1
+    factor = np.clip(fitted, factors.least, factors.most)
+    value = step.value * (fitted if 1 / slack < fitted / factor < slack else factor)
+    return step._replace(value=value, tolerance=value * errors)
+
+
+def _step_errors(audit: Audit) -> Floats:
+    """Relative, for each draw's step and for the next one's."""
+    errors = audit.observation.transitions.walk.step_error
+    errors = np.maximum(errors, np.roll(errors, -1))
+    rounding = STATE_ROUNDING * audit.record.precision.roundoff
+    return np.asarray(errors + np.median(errors) + rounding + _PRINTED)
 
 
 def _has_trees(audit: Audit) -> bool:
