@@ -4,8 +4,10 @@ import json
 import os
 import re
 import shutil
+import stat
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -14,6 +16,7 @@ from hmc_conformance.errors import InputError
 
 PathName = str | os.PathLike[str]
 STDOUT = "-"
+_OUTPUT, _ERROR = 1, 2  # file descriptors
 
 _LARGEST_REPORT = 2**24  # bytes
 _VERDICTS = "conforms|invalid|differs|inconclusive|error"
@@ -26,7 +29,7 @@ _MARKUP = re.compile(
 
 def refuse_unwritable(path: PathName, inputs: Iterable[PathName] = ()) -> None:
     """Raise InputError now if a report could not be written there, or would cost a file."""
-    if path == STDOUT:
+    if _descriptor(path):
         return
     try:
         target = Path(os.path.realpath(path))
@@ -48,7 +51,7 @@ def refuse_unwritable(path: PathName, inputs: Iterable[PathName] = ()) -> None:
 
 def holds_report(path: PathName) -> bool:
     """Whether it is a file that --json, --junit or --html wrote."""
-    if path == STDOUT or not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_REPORT:
+    if _descriptor(path) or not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_REPORT:
         return False
     try:
         text = Path(path).read_text("utf-8-sig")
@@ -69,8 +72,8 @@ def write_whole(path: PathName, content: str) -> None:
     """Readers see the old file or the whole new one, never a part."""
     data = content.encode()
     try:
-        if path == STDOUT:
-            click.echo(data, nl=False)
+        if descriptor := _descriptor(path):
+            click.echo(data, nl=False, err=descriptor == _ERROR)
         elif _is_stream(path):
             Path(path).write_bytes(data)
         else:
@@ -79,10 +82,32 @@ def write_whole(path: PathName, content: str) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
+def is_stdout(path: PathName) -> bool:
+    return _descriptor(path) == _OUTPUT
+
+
 def same_file(one: PathName, other: PathName) -> bool:
+    if is_stdout(one) and is_stdout(other):
+        return True
     if os.path.exists(one) and os.path.exists(other):
         return os.path.samefile(one, other)
     return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _descriptor(path: PathName) -> int | None:
+    """That of standard output or error, if the path is where it goes, as /dev/stdout is.
+
+    To open such a file again, or to replace it, would lose the rest of what is printed to it.
+    """
+    if path == STDOUT:
+        return _OUTPUT
+    for descriptor in (_OUTPUT, _ERROR):
+        with suppress(OSError):
+            status = os.fstat(descriptor)
+            # A terminal or /dev/null has nothing to lose, and may be both streams by chance.
+            if os.path.samestat(os.stat(path), status) and not stat.S_ISCHR(status.st_mode):
+                return descriptor
+    return None
 
 
 def _replace(target: Path, data: bytes) -> None:

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from hmc_conformance.commands._files import (
-    STDOUT,
     PathName,
     holds_report,
+    is_stdout,
     refuse_unwritable,
     same_file,
     write_whole,
@@ -73,7 +73,7 @@ def deliver(
         try:
             _write(report, accepted)
         finally:  # a full disk must not lose the verdict
-            _print(report, beside_a_file=any(path == STDOUT for _, path in accepted))
+            _print(report, beside_a_file=any(is_stdout(path) for _, path in accepted))
     sys.exit(report.exit_code)
 
 

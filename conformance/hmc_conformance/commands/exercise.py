@@ -1,14 +1,17 @@
 """`hmc-conformance exercise`: broken samplers to repair, and the grading of a repair."""
 
 import sys
-from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import click
 
 from hmc_conformance.commands._output import deliver, report_options
 from hmc_conformance.commands._proving import DIMENSIONS, LENGTHS, exit_code, prove_adapter
 from hmc_conformance.errors import InputError
+
+if TYPE_CHECKING:
+    from hmc_conformance.catalogue.exercises import Exercise, ProofExercise
+    from hmc_conformance.report import Report
 
 
 @click.command(short_help="Get a broken sampler to repair, or grade a repair.")
@@ -33,23 +36,61 @@ def command(
     Repair it until `--grade` exits 0. Grading fixes the claim, the budget and the problems,
     whatever the file declares. It exits as `check` does.
     """
+    wants_report = any(path is not None for path in files.values())
+    request = _Request(name, output, solution, repair, no_cause, fail_fast, wants_report)
+    if wants_report:  # Even a mistake goes to the report, or an earlier one would stand.
+        _grade(request, files)
+    from hmc_conformance.catalogue.exercises import ProofExercise
+
+    exercise = request.exercise()
+    if name is None or exercise is None:
+        _list()
+    elif repair is None:
+        _hand_out(exercise.solution(name) if solution else exercise.source(name), output)
+    elif isinstance(exercise, ProofExercise):
+        _prove(repair, exercise.order)
+    else:
+        _grade(request, files)
+
+
+class _Request(NamedTuple):
+    name: str | None
+    output: str | None
+    solution: bool
+    repair: str | None
+    no_cause: bool
+    fail_fast: bool
+    wants_report: bool
+
+    def exercise(self) -> "Exercise | ProofExercise | None":
+        """The one that is named, or None for the list. Options that make no sense are refused."""
+        from hmc_conformance.catalogue.exercises import EXERCISES, ProofExercise
+
+        hands_out = self.solution or self.output is not None
+        if self.repair is None and (self.no_cause or self.fail_fast or self.wants_report):
+            raise InputError(
+                "--no-cause, --fail-fast, --json, --junit and --html need --grade FILE"
+            )
+        if self.repair is not None and hands_out:
+            raise InputError("--grade cannot be used with --solution or --output")
+        if self.name is None and self.repair is None and not hands_out:
+            return None
+        if self.name is None or self.name not in EXERCISES:
+            raise InputError(f"name one of the exercises: {', '.join(EXERCISES)}")
+        exercise = EXERCISES[self.name]
+        if isinstance(exercise, ProofExercise) and (self.no_cause or self.wants_report):
+            raise InputError(
+                f"{self.name} is graded by a proof, which has no report or cause to withhold"
+            )
+        return exercise
+
+
+def _list() -> None:
     from hmc_conformance.catalogue.exercises import EXERCISES
 
-    if repair is None and (no_cause or fail_fast or any(files.values())):
-        raise InputError("--no-cause, --fail-fast, --json, --junit and --html need --grade FILE")
-    if repair is not None and (solution or output is not None):
-        raise InputError("--grade cannot be used with --solution or --output")
-    if name is None and output is None and repair is None and not solution:
-        for title, exercise in EXERCISES.items():
-            click.echo(f"{title:10}{exercise.grade:8}{exercise.symptom}")
-        click.echo("\nStart with: hmc-conformance exercise runaway --output runaway.py")
-    elif name is None or name not in EXERCISES:
-        raise InputError(f"name one of the exercises: {', '.join(EXERCISES)}")
-    elif repair is not None:
-        _grade(name, repair, no_cause, fail_fast, files)
-    else:
-        exercise = EXERCISES[name]
-        _hand_out(exercise.solution(name) if solution else exercise.source(name), output)
+    for title, exercise in EXERCISES.items():
+        click.echo(f"{title:10}{exercise.grade:8}{exercise.symptom}")
+    click.echo("\nStart with: hmc-conformance exercise runaway --output runaway.py")
 
 
 def _hand_out(source: str, output: str | None) -> None:
@@ -63,21 +104,26 @@ def _hand_out(source: str, output: str | None) -> None:
         raise InputError(f"cannot write {output}: {error.strerror}") from None
 
 
-def _grade(
-    name: str, repair: str, no_cause: bool, fail_fast: bool, files: dict[str, Any]
-) -> NoReturn:
-    from hmc_conformance.catalogue.exercises import EXERCISES, Exercise
-    from hmc_conformance.commands._grading import graded
+def _grade(request: _Request, files: dict[str, Any]) -> NoReturn:
+    name, repair = request.name, request.repair
 
-    exercise = EXERCISES[name]
-    if isinstance(exercise, Exercise):
-        run = partial(graded, name, exercise.fault.claim, repair, no_cause, fail_fast)
-        deliver(run, repair, files, [repair])
-    if no_cause or any(files.values()):
-        raise InputError(f"{name} is graded by a proof, which has no report or cause to withhold")
+    def report() -> "Report":
+        from hmc_conformance.catalogue.exercises import Exercise
+        from hmc_conformance.commands._grading import graded
+
+        exercise = request.exercise()
+        assert isinstance(exercise, Exercise)
+        assert name is not None
+        assert repair is not None
+        return graded(name, exercise.fault.claim, repair, request.no_cause, request.fail_fast)
+
+    deliver(report, repair or "no sampler", files, filter(None, [repair]))
+
+
+def _prove(repair: str, least_order: int) -> NoReturn:
     results = prove_adapter(repair, DIMENSIONS, LENGTHS, mass="dense", claim="hmc")
     code = exit_code(results)
-    if code == 0 and (order := max(result.order for result in results)) < exercise.order:
-        click.echo(f"The exercise asks for order {exercise.order}, and this has order {order}.")
+    if code == 0 and (order := max(result.order for result in results)) < least_order:
+        click.echo(f"The exercise asks for order {least_order}, and this has order {order}.")
         code = 1
     sys.exit(code)

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from hmc_conformance.commands._files import STDOUT, write_whole
+from hmc_conformance.commands._files import STDOUT, is_stdout, write_whole
 from hmc_conformance.errors import InputError
 
 # Correlated and off the origin. With each mass, none of which commutes with the covariance, about
@@ -43,6 +43,6 @@ def command(file: str, mass: str, force: bool) -> None:
 
     Run your fixed-length HMC on it, and give the chain to `hmc-conformance draws`.
     """
-    if file != STDOUT and os.path.isfile(file) and not force:
+    if os.path.isfile(file) and not (force or is_stdout(file)):
         raise InputError(f"cannot write {file}: it exists, and only --force replaces it")
     write_whole(file, _TEMPLATE % _MASSES[mass])

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hmc_conformance.commands._files import STDOUT, holds_report, refuse_unwritable
+from hmc_conformance.commands._files import holds_report, is_stdout, refuse_unwritable
 from hmc_conformance.commands._output import UNFINISHED, held_interruptions, write_trajectory
 from hmc_conformance.errors import InputError
 
@@ -47,10 +47,13 @@ def command(problem: str, position: str, momentum: str, digits: int, path: str |
         except ValueError as error:
             result["message"] = str(error)
             raise InputError(str(error)) from None
+        except Exception as error:
+            result["message"] = f"the run broke off with {type(error).__name__}"
+            raise
         finally:
             if path is not None:
                 write_trajectory(path, result)
-    _show(result, beside_a_file=path == STDOUT)
+    _show(result, beside_a_file=path is not None and is_stdout(path))
     sys.exit(0 if result["status"] == "certified" else 2)
 
 

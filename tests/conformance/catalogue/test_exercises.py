@@ -1,5 +1,7 @@
 import ast
 import json
+import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -115,3 +117,21 @@ def test_a_wrong_name_gets_the_right_ones(words):
 def test_options_that_make_no_sense_are_refused(words, cause):
     result = run(*words)
     assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["digits", "runaway"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import os\nos._exit(0)",
+        "import os\nsample = lambda a, b, c, d: os._exit(0)\nintegrate = lambda *_: os._exit(0)",
+        "import sys\nsample = lambda a, b, c, d: sys.exit(0)\nintegrate = lambda *_: sys.exit(0)",
+    ],
+    ids=["on import", "when called", "politely"],
+)
+def test_a_submission_that_ends_its_process_is_an_error(name, source, tmp_path):
+    (mine := tmp_path / "mine.py").write_text(source)
+    program = Path(sysconfig.get_path("scripts"), "hmc-conformance")
+    result = subprocess.run([program, "exercise", name, "--grade", mine], capture_output=True)
+    assert result.returncode == 2
+    assert b"exit" in (result.stdout + result.stderr).lower()

@@ -2,6 +2,8 @@ import json
 import os
 import signal
 import stat
+import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -126,6 +128,17 @@ def test_no_command_replaces_what_is_not_a_report(words, content):
         "--seed 1 check adapter.py --json r.json --junit r.xml --html r.html",
         "check adapter.py --json missing/r.json --junit r.xml --html r.html",
         "draws c.csv --problem p.json --json r.json --junit helper.py --html r.html",
+        "exercise runawya --grade sol.py --json r.json --junit r.xml --html r.html",
+        "exercise --grade sol.py --json r.json",
+        "exercise runaway --json r.json",
+        "exercise --html r.html",
+        "exercise runaway --grade sol.py --solution --json r.json",
+        "exercise runaway --grade absent.py --json r.json",
+        "exercise digits --grade sol.py --json r.json",
+        "prove adapter.py --json r.json",
+        "check --json r.json",
+        "draws --json r.json",
+        "trajectory --problem absent.json --position 0 --momentum 0 --json r.json",
         "trajectory --problem p.json --json r.json",
         f"trajectory {POINT} --digits many --json r.json",
     ],
@@ -149,3 +162,25 @@ def test_a_signal_at_the_very_start_waits_until_the_earlier_reports_are_gone(ear
     monkeypatch.setattr(_output, "holds_report", lambda _: signal.raise_signal(signal.SIGTERM))
     assert run("draws c.csv --problem p.json --json r.json").exit_code == 2
     assert json.loads(Path("r.json").read_text())["error"]["cause"] == "interrupted"
+
+
+@pytest.mark.parametrize(
+    ("words", "text"),
+    [
+        (f"trajectory {POINT}", "accept probability"),
+        ("check hmc_conformance.catalogue:Plain --only progress --budget 100", "progress"),
+        ("draws absent.csv --problem p.json", "error: absent.csv"),
+    ],
+    ids=["trajectory", "check", "error"],
+)
+@pytest.mark.parametrize(("path", "mode"), [("/dev/stdout", "w"), ("/dev/stderr", "a")])
+def test_a_report_to_a_redirected_stream_loses_nothing(earlier, words, text, path, mode):
+    program = Path(sysconfig.get_path("scripts"), "hmc-conformance")
+    with open("log", mode) as log:
+        print("before", file=log, flush=True)
+        subprocess.run([program, *words.split(), "--json", path], stdout=log, stderr=log)
+    before, brace, rest = Path("log").read_text("utf-8").partition("{")
+    report, end = json.JSONDecoder().raw_decode(brace + rest)
+    assert before.startswith("before\n")
+    assert report["format_version"] == 1
+    assert text in rest[end:]
