@@ -1,6 +1,6 @@
 """The one registry of checks, which the command, the Python API and pytest all run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, cast
 
@@ -91,6 +91,18 @@ class Errors(NamedTuple):
     limit: float
 
 
+class Deviations(NamedTuple):
+    """By quantity and chain, the mean error of that chain's `draws`. They describe a failure.
+
+    `peers` counts the quantities of the same kind as each, among which one stands out by chance.
+    """
+
+    quantities: Sequence[str]
+    peers: Floats
+    values: Floats
+    draws: int
+
+
 class Passed(NamedTuple):
     """How many transitions the check could judge, and anything to add if it passes."""
 
@@ -98,7 +110,7 @@ class Passed(NamedTuple):
     remark: str = ""
 
 
-Events = Iterator[Bets | Refutation | Tally | Errors | Passed]
+Events = Iterator[Bets | Refutation | Tally | Errors | Deviations | Passed]
 Run = Callable[[Observation, Past], Events]
 AnyRun = TypeVar("AnyRun", Run, Callable[[DriverRun, Past], Events])
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from hmc_conformance.causes import named
 from hmc_conformance.checks.chains.twins import implied
-from hmc_conformance.checks.pointwise.points import guarded
 from hmc_conformance.diagnosis.likelihood import DECISIVE, SURE
 from hmc_conformance.report import Cause, Finding
 from hmc_conformance.trace.observation import Observation
@@ -47,9 +46,7 @@ def transposed(rounds: list[Observation]) -> Iterator[Cause]:
         astray = np.sum(~(potential[:, 1:] < usual)) >= DECISIVE
         for other in _reorderings(draws, 2 if observation.kind == "batch" else len(draws)):
             repeats = _repeats(other) > 2 * _repeats(draws) + DECISIVE
-            if repeats or (
-                astray and (guarded(observation.problem).potential(other) < usual).all()
-            ):
+            if repeats or (astray and (observation.problem.potential(other) < usual).all()):
                 yield named("transposed-draws")
                 return
 

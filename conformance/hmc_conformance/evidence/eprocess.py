@@ -108,12 +108,22 @@ class EProcess:
         self.wealth: dict[str, LogWealth] = {}
         self.log_values: dict[str, float] = {}
         self._void: set[str] = set()
+        self._by_step: dict[tuple[str, float], LogWealth] = {}
         self.peak = -np.inf
 
     def add(self, places: Iterable[str], later: LogWealth) -> None:
         for place in set(places) - self._void:
             self._set(place, self.wealth[place].then(later) if place in self.wealth else later)
         self.peak = max(self.peak, self.log_value())
+
+    def attribute(self, problem_and_step: tuple[str, float], later: LogWealth) -> None:
+        earlier = self._by_step.get(problem_and_step)
+        self._by_step[problem_and_step] = earlier.then(later) if earlier else later
+
+    def most_telling_step(self, problem: str) -> float:
+        """The step size that gave the most evidence on that problem."""
+        steps = [step_size for name, step_size in self._by_step if name == problem]
+        return max(steps, key=lambda step_size: self._by_step[problem, step_size].log_value())
 
     def forfeit(self, places: Iterable[str], count: int) -> None:
         for place in self.log_values.keys() & set(places):

@@ -7,6 +7,7 @@ import numpy as np
 
 from hmc_conformance.checks.registry import Chainwise, Passed, Refutation
 from hmc_conformance.evidence.bounds import POOL, Estimates
+from hmc_conformance.evidence.effects import Effects, EffectSums
 from hmc_conformance.evidence.eprocess import EProcess
 from hmc_conformance.evidence.results import ErrorSums, Event, Growth
 from hmc_conformance.report import Finding
@@ -26,19 +27,23 @@ class CheckEvidence:
         self.check, self.threshold = check, -math.log(false_alarm) if false_alarm else math.inf
         self.variants: dict[str, EProcess] = defaultdict(lambda: EProcess(shares))
         self.estimates = Estimates()
+        self._effects = Effects()
         self.failure: Finding | None = None
         self._judged: Counter[str] = Counter()
         self._remark = ""
 
-    def add(self, problem: str, event: Event, pooled: bool) -> None:
+    def add(self, problem: str, step_size: float, event: Event, pooled: bool) -> None:
         match event:
             case Growth(wealth, variants):
                 for variant in variants:
                     self.variants[variant].add([problem, POOL] if pooled else [problem], wealth)
+                    self.variants[variant].attribute((problem, step_size), wealth)
             case Refutation() if not self.failure:
                 self.failure = self._finding(status="fail", problem=problem, **event._asdict())
             case ErrorSums():
                 self.estimates.add(problem, event)
+            case EffectSums():
+                self._effects.add(problem, step_size, event)
             case Passed(transitions, remark):
                 self._judged.update({problem: transitions, POOL: transitions})
                 self._remark = remark or self._remark
@@ -74,11 +79,20 @@ class CheckEvidence:
         single = max((place for place in log_values if place != POOL), key=log_values.__getitem__)
         place = single if log_values[single] > _MOST_OF_IT * log_values[best] else best
         late = "The error lasts to the end of long chains. " if self.check.late else ""
+        summary = late + process.wealth[best].strongest()
+        witness = {"transitions": spent, **self.estimates.means(place)}
+        if effect := self._effects.clearest(None if place == POOL else place):
+            summary += f" {effect.sentence()}"
+            place = effect.problem
+            witness = {"transitions": spent, "step size": effect.step_size}
+            witness[f"error in {effect.quantity.rstrip(',')}"] = round(effect.error, 4)
+        elif place != POOL:
+            witness["step size"] = process.most_telling_step(place)
         return self._finding(
             status="fail",
-            summary=late + process.wealth[best].strongest(),
+            summary=summary,
             problem=place,
-            witness={"transitions": spent, **self.estimates.means(place)},
+            witness=witness,
             measured=round(process.peak / np.log(10), 1),
             allowed=round(self.threshold / np.log(10), 1),
             unit=_EVIDENCE,

@@ -90,17 +90,17 @@ class RunEvidence:
         self, source: Source, results: Sequence[Result], spent: int, refusal: Refusal | None = None
     ) -> None:
         self._batches += source.batch
-        for name, event in results:
+        for name, event, step_size in results:
             if isinstance(event, Tally):
                 past = self._tallies[source._replace(problem=POOL) if event.shared else source]
                 past[type(event)] = past.of(type(event)) + event
             else:
                 self.checks[source.batch, name].add(
-                    source.problem, event, self._pooled[source.problem]
+                    source.problem, step_size, event, self._pooled[source.problem]
                 )
         if refusal:
             self._forfeit(source, refusal.chains, refusal.draws)
-        for name in dict.fromkeys(name for name, _ in results):
+        for name in dict.fromkeys(result.check for result in results):
             self._settle(self.checks[source.batch, name], spent)
 
     def lose_trace(self, source: Source) -> None:

@@ -9,6 +9,7 @@ from hmc_conformance.checks import chains as _registers_its_checks  # noqa: F401
 from hmc_conformance.checks.registry import (
     CHAINWISE,
     Bets,
+    Deviations,
     Errors,
     Need,
     Passed,
@@ -16,6 +17,7 @@ from hmc_conformance.checks.registry import (
     Refutation,
     Tally,
 )
+from hmc_conformance.evidence.effects import EffectSums
 from hmc_conformance.evidence.eprocess import LogWealth
 from hmc_conformance.trace.driver import DriverRun
 from hmc_conformance.trace.observation import Observation
@@ -37,7 +39,7 @@ class ErrorSums(NamedTuple):
     limit: float
 
 
-Event = Growth | Refutation | Tally | ErrorSums | Passed
+Event = Growth | Refutation | Tally | ErrorSums | EffectSums | Passed
 
 
 class Result(NamedTuple):
@@ -45,6 +47,7 @@ class Result(NamedTuple):
 
     check: str
     event: Event
+    step_size: float
 
 
 def run_checks(
@@ -54,7 +57,7 @@ def run_checks(
     checks: Collection[str],
 ) -> list[Result]:
     return [
-        Result(name, event)
+        Result(name, event, observation.problem.step_size)
         for name, check in CHAINWISE.items()
         if name in checks and check.needs in offers
         for event in _condensed(name, observation, past)
@@ -75,5 +78,7 @@ def _condensed(name: str, observation: Observation | DriverRun, past: Past) -> I
             values = event.values
             sums = np.array([len(values), values.sum(), values @ values])
             yield ErrorSums(event.quantity, sums, event.limit)
+        elif isinstance(event, Deviations):
+            yield EffectSums.of(*event)
         else:
             yield event

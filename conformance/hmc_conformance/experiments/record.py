@@ -57,8 +57,7 @@ class Tuning(NamedTuple):
     trajectory: Trajectory | None = None
 
     def applied_to(self, problem: Problem) -> Problem:
-        name, bounds = problem.name, problem.bounds
-        tuned = Problem(problem.target, self.step_size, 1, self.mass, name=name, bounds=bounds)
+        tuned = Problem(problem.target, self.step_size, 1, self.mass, name=problem.name)
         tuned.draw = None  # the chains do not start at exact draws
         return tuned
 

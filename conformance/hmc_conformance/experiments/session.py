@@ -15,7 +15,7 @@ from hmc_conformance.problems.plan import Plan
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.scores import scorer
 from hmc_conformance.problems.standard_problems import Row, standard_problems
-from hmc_conformance.problems.starts import rescaled
+from hmc_conformance.problems.starts import rescaled, validate
 from hmc_conformance.problems.tuning import tuned
 from hmc_conformance.samplers.executor import Watch
 from hmc_conformance.samplers.sampler import OPTIONAL, Sampler
@@ -67,6 +67,8 @@ class Session:
         # The user's code may set NumPy to raise. Leaving this block undoes that.
         with np.errstate(all="ignore"):
             own = [load_problem(problem) for problem in problems or ()]
+            for problem in own:
+                validate(problem)
         sampler = Sampler(adapter, settings, watch, own)
         try:
             with np.errstate(all="ignore"):

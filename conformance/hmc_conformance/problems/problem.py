@@ -9,8 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from hmc_conformance.errors import InputError
+from hmc_conformance.numerics import Flags
+from hmc_conformance.problems.support import Guarded, origin_within, parse_bounds, restricted
 from hmc_reference import HMC, Target
 from hmc_reference.arithmetic import FLOAT64, Floats
+from hmc_reference.targets import Field
 
 Draw = Callable[[int, np.random.Generator], Floats]
 
@@ -19,7 +22,7 @@ class Problem:
     """`draw(count, rng)` gives exact draws of the target, with shape (count, d). Where there are
     none, chains begin around `start`.
 
-    `bounds` is (lower, upper), if the target has any that it does not state itself.
+    `bounds` is (lower, upper), with None where there is no bound. Outside them U is +inf.
     `description` is the problem as a problem file gives it, for samplers that compile their own
     target. It is None for a target that is a Python object.
     """
@@ -38,8 +41,10 @@ class Problem:
         description: dict[str, Any] | None = None,
     ) -> None:
         self.tuned = step_size is not None  # otherwise the sampler is to find its own step size
+        if bounds is not None:
+            target = restricted(target, parse_bounds(bounds, target.dimension))
         try:
-            self.reference = HMC(target, step_size if self.tuned else 1, num_steps, mass, None)
+            self.reference = _reference(target, step_size if self.tuned else 1, num_steps, mass)
         except ValueError as error:
             raise InputError(str(error)) from None
         self.target, self.name, self.description = target, name, description
@@ -49,19 +54,22 @@ class Problem:
         self.inverse_mass = self._of_mass(FLOAT64.inverse, -1)
         self.draw: Draw | None = draw or getattr(target, "draw", None)
         self.scatter: Draw | None = None  # the law of the starts, where they are not exact draws
-        self.start = self._point(np.zeros(self.dimension) if start is None else start, "the start")
-        ends = target.bounds if bounds is None else bounds
-        if len(ends) != 2:
-            raise InputError("the bounds must be a pair (lower, upper)")
-        self.bounds = self._point(ends[0], "the lower bound"), self._point(ends[1], "the upper one")
+        self.bounds = target.bounds
+        self.start = origin_within(self.bounds) if start is None else self._checked_start(start)
 
-    def _point(self, values: Any, what: str) -> Floats:
-        point = np.array(values, dtype=float)
-        if point.shape != (self.dimension,):
+    def _checked_start(self, values: Any) -> Floats:
+        start = np.array(values, dtype=float)
+        if start.shape != (self.dimension,):
             raise InputError(
-                f"{what} has shape {point.shape}, but the dimension is {self.dimension}"
+                f"the start has shape {start.shape}, but the dimension is {self.dimension}"
             )
-        return point
+        if not self.within_bounds(start):
+            raise InputError("the start is not within the bounds")
+        return start
+
+    def within_bounds(self, q: Floats) -> Flags:
+        lower, upper = self.bounds
+        return np.asarray(((lower <= q) & (q <= upper)).all(axis=-1))
 
     def _of_mass(self, function: Callable[[Floats], Floats], power: float) -> Floats:
         """A function of M, which for a diagonal M is a power of each entry."""
@@ -72,7 +80,7 @@ class Problem:
     @property
     def wall(self) -> str | None:
         """How the target signals its wall, if it has one."""
-        return self.target.wall or ("inf" if np.isfinite(self.bounds).any() else None)
+        return self.target.wall
 
     @property
     def coordinates(self) -> list[str]:
@@ -94,11 +102,15 @@ class Problem:
         other = object.__new__(type(self))
         vars(other).update(vars(self), step_size=float(step_size), tuned=True)
         vars(other).pop("handout", None)
-        other.reference = HMC(
-            self.target, step_size, self.num_steps, self.reference.mass.entries, None
-        )
+        mass = self.reference.mass.entries
+        other.reference = _reference(self.target, step_size, self.num_steps, mass)
         other.description = self.description and self.description | {"step_size": step_size}
         return other
+
+    @cached_property
+    def field(self) -> Field:
+        """U and ∇U as the sampler gets them. Unlike the suite's own, they may raise."""
+        return self.target.field(FLOAT64)
 
     @cached_property
     def root(self) -> Floats:
@@ -116,11 +128,15 @@ class Problem:
     def __getstate__(self) -> dict[str, Any]:
         """The reference's compiled functions cannot be pickled, so it is made again."""
         exact = self.reference
-        return vars(self) | {"reference": (exact.step_size, exact.num_steps, exact.mass.entries)}
+        state = {name: value for name, value in vars(self).items() if name != "field"}
+        return state | {"reference": (exact.step_size, exact.num_steps, exact.mass.entries)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        step_size, num_steps, mass = state["reference"]
-        vars(self).update(state, reference=HMC(state["target"], step_size, num_steps, mass, None))
+        vars(self).update(state, reference=_reference(state["target"], *state["reference"]))
+
+
+def _reference(target: Target, step_size: Any, num_steps: int, mass: Any) -> HMC:
+    return HMC(Guarded(target), step_size, num_steps, mass, None)
 
 
 class AdapterProblem:
@@ -173,13 +189,13 @@ class AdapterProblem:
     def _potential(self, q: Any) -> Any:
         point = np.asarray(q, float)
         self.evaluations += 1
-        potential = self._problem.reference.system.potential(point)
+        potential = self._problem.field.potential(point)
         return potential if point is q else _like(q, potential)
 
     def _gradient(self, q: Any) -> Any:
         point = np.asarray(q, float)
         self.evaluations += 1
-        gradient = self._problem.reference.system.gradient(point)
+        gradient = self._problem.field.gradient(point)
         if self.trace is not None:
             self.trace += point.tobytes(), gradient.tobytes()
         return gradient if point is q else _like(q, gradient)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from hmc_conformance.errors import InputError
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.starts import starts
 from hmc_reference.arithmetic import Floats
@@ -21,8 +20,6 @@ def scorer(problem: Problem) -> Callable[[Floats], Floats]:
     if isinstance(target := problem.target, ExactTarget):
         return lambda q: np.clip(target.to_normal(q), -LARGEST_SCORE, LARGEST_SCORE)
     sample = starts(problem, _SAMPLE, np.random.default_rng(0))
-    if problem.draw and not np.isfinite(problem.potential(sample[:64])).all():
-        raise InputError(f"{problem.name}: draw gave a point where the potential is not finite")
     tables = [np.unique(column, return_counts=True) for column in sample.T]
     knots = [(x, special.ndtri((np.cumsum(n) - n / 2) / _SAMPLE)) for x, n in tables]
 

@@ -9,6 +9,7 @@ from hmc_conformance.problems.problem import Draw, Problem
 from hmc_reference.arithmetic import Floats
 
 _SPREAD_CHAINS, _SPREAD_DRAWS = 64, 30
+_VALIDATED_DRAWS = 256
 
 
 def starts(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
@@ -26,6 +27,23 @@ def starts(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
     if points.shape != (shape := (count, problem.dimension)):
         raise InputError(f"{problem.name}: draw returned shape {points.shape}, and not {shape}")
     return points
+
+
+def validate(problem: Problem) -> None:
+    """Refuse a problem whose functions fail where its chains will start."""
+    rng = np.random.default_rng(0)
+    points = starts(problem, _VALIDATED_DRAWS, rng) if problem.draw else problem.start[None]
+    place = "its exact draws" if problem.draw else "its start"
+    if not problem.within_bounds(points).all():
+        raise InputError(f"{problem.name}: draw gave a point that is not within the bounds")
+    try:
+        potentials = problem.field.potential(points)
+        problem.field.gradient(points[0])
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{problem.name} cannot be run from {place}: {cause}") from error
+    if problem.draw and not np.isfinite(potentials).all():
+        raise InputError(f"{problem.name}: draw gave a point where the potential is not finite")
 
 
 def rescaled(

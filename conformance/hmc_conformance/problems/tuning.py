@@ -45,7 +45,6 @@ def tuned(problem: Problem, with_mass: bool) -> Problem:
         name=problem.name,
         start=q[np.argsort(problem.potential(q))[_CHAINS // 2]],  # neither stuck nor at the mode
         draw=problem.draw,
-        bounds=problem.bounds,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hmc_conformance.report import Bound, Check, Finding, Report
+    from hmc_conformance.report import Bound, Check, Finding, Report, Warmed
 
 # GitHub Actions obeys a line that starts with `::`; it, Azure and TeamCity obey `##name[` anywhere.
 _LOG_COMMAND = re.compile(r"^(?:[^\S\n]|\x1b\[[\d;]*m)*:(?=:)|##\w*(?=\[)", re.MULTILINE)
@@ -56,6 +56,11 @@ def remarks(report: "Report") -> Iterator[str]:
     statuses = {check.obligation: check.status for check in report.checks}
     for obligation, reason in report.known_failures.items():
         yield expectation(obligation, statuses.get(obligation), reason)
+    if diverged := sum(chain.divergences or 0 for chain in report.warmed):
+        yield (
+            f"After warm-up, {diverged:,} of the audited transitions diverged. That is no fault of "
+            "the kernel, but on those problems the chains may miss part of the target."
+        )
     yield from report.notes
 
 
@@ -88,7 +93,10 @@ def _brief(value: Any) -> str:
 
 
 WARMED_TITLE = "What warm-up reached, in the median chain"
-WARMED_COLUMNS = ("problem", "step", "M⁻¹", "acceptance", "steps/draw", "warm-up gradients")
+WARMED_COLUMNS = (
+    *("problem", "step", "M⁻¹", "acceptance", "steps/draw", "warm-up gradients"),
+    "divergences in all chains",
+)
 
 
 def warmed_rows(report: "Report") -> Iterator[tuple[str, ...]]:
@@ -108,7 +116,14 @@ def warmed_rows(report: "Report") -> Iterator[tuple[str, ...]]:
             stuck if chain.acceptance is None else f"{chain.acceptance:.2f}",
             _figure(chain.steps_per_draw, ".1f"),
             _figure(chain.warmup_gradients, ","),
+            _divergences(chains),
         )
+
+
+def _divergences(chains: "list[Warmed]") -> str:
+    audited = sum(chain.audited for chain in chains)
+    diverged = sum(chain.divergences or 0 for chain in chains)
+    return f"{diverged:,} of {audited:,}" if audited else "-"
 
 
 def _figure(value: float | None, style: str) -> str:

@@ -161,6 +161,7 @@ class Arm:
             self.source,
             experiment,
             self.audit,
+            self.traceable,
             keep,
             settled=forgets_in and _SETTLING * forgets_in,
             every_step_tried=self.search.frozen and not (self.plan.extreme or self.plan.wall),

@@ -28,12 +28,17 @@ class Findings(NamedTuple):
     warmed: list[Warmed]
     kernel: str | None = None  # what the trace was read as, with nothing declared
     no_relative: bool = False  # whether, read so, it failed
+    coverage: tuple[int, int] = (0, 0)  # the transitions that were read, and were meant to be
 
 
 def results(found: Findings, settings: Settings) -> dict[str, Check]:
     claim = settings.claimed
     failed = {each.obligation for each in found.findings if each.status == "fail"}
-    trusted = [each for each in found.findings if _is_confirmed(each, found.findings)]
+    trusted = [
+        _with_coverage(each, *found.coverage)
+        for each in found.findings
+        if _is_confirmed(each, found.findings)
+    ]
     checks = {name: _measured(name, trusted) for name in claim.obligations}
     traced = {it.obligation for it in trusted if (it.method, it.status) == ("trace", "pass")}
     audited = claim.is_audited_by(traced) and not (failed & {*claim.audit} or found.lost_traces)
@@ -62,6 +67,14 @@ def _is_confirmed(finding: Finding, findings: list[Finding]) -> bool:
     doubted = {it.obligation for it in findings if (it.method, it.status) == ("trace", "fail")}
     partial = (finding.method, finding.status) == ("trace", "pass")
     return not (partial and doubted & {*OBLIGATIONS[finding.obligation].confirmed_by})
+
+
+def _with_coverage(finding: Finding, read: int, meant: int) -> Finding:
+    """The transitions that could not be read may be the faulty ones, so a few are no pass."""
+    if (finding.method, finding.status) != ("trace", "pass") or 2 * read >= meant:
+        return finding
+    summary = f"The gradient calls of only {read:,} of {meant:,} transitions could be read."
+    return finding.model_copy(update={"status": "skip", "summary": summary})
 
 
 def _inferred(obligation: str, status: Status, summary: str) -> Check:

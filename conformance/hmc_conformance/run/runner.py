@@ -77,6 +77,8 @@ class _Run:
         self.evidence = RunEvidence(profile.plans, self.settings, batched)
         self.dtype: Dtype = self.settings.dtype or "float64"
         self.spent, self.seconds, self.widened = 0, 0.0, False
+        self.traceable = 0
+        self.audited = 0
         self.records: list[Record] = []
         self.causes: list[Cause] = []
         self.reread = Reread()
@@ -127,6 +129,7 @@ class _Run:
             self.warmed,
             self.reread.kernel or kernel_read(self.evidence.shared()),
             self.reread.refuted,
+            (self.audited, self.traceable),
         )
 
     def _finished(self) -> bool:
@@ -176,6 +179,8 @@ class _Run:
 
     def _enter(self, task: Round, outcome: Outcome) -> None:
         self.spent, self.seconds = self.spent + outcome.transitions, self.seconds + outcome.seconds
+        self.traceable += outcome.transitions * task.traceable
+        self.audited += outcome.transitions * outcome.read
         if outcome.unreadable:
             self.evidence.lose_trace(task.source)
         if outcome.memoryless:

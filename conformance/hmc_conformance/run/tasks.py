@@ -30,6 +30,7 @@ class Round(NamedTuple):
     source: Source
     experiment: Experiment
     audit: bool = False  # every trace from this source so far could be read
+    traceable: bool = False  # its trace is meant to be read, even if it has been lost
     keep: bool = False  # the record is wanted, to find causes in
     settled: int | None = None  # the draws after which these chains have forgotten their start
     every_step_tried: bool = False
@@ -46,6 +47,7 @@ class Outcome(NamedTuple):
     motion: Motion | None = None
     record: Record | None = None
     unreadable: str | None = None  # why an audited trace could not be read
+    read: bool = False  # the trace was audited
     strayed: bool = False  # a draw left the support, so more rounds would show nothing new
     coarse: bool = False
     widened: bool = False  # float32 values came back as float64
@@ -74,6 +76,7 @@ def play(session: Session, task: Round) -> Outcome:
         motion=motion(observation, record.evaluations) if "draws" in offers else None,
         record=record._replace(refusal=None) if task.keep else None,
         unreadable=trace.reason if isinstance(trace, Unreadable) and trace.for_good else None,
+        read="paths" in offers,
         strayed="strays" in offers,
         coarse=record.precision.coarse,
         widened=session.widens,

@@ -1,13 +1,13 @@
 """From the obligations' results to a verdict, and the report that holds it."""
 
 import platform
-import shlex
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from hmc_conformance.errors import SamplerError
 from hmc_conformance.report import Check, Failure, Report, Verdict
 from hmc_conformance.run.implications import FEWEST_TRANSITIONS, Findings, results
+from hmc_conformance.run.rerun import rerun_command
 from hmc_conformance.settings import Settings
 from hmc_spec.claims import CLAIMS, Claim, ClaimName
 from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
@@ -37,7 +37,7 @@ def build_report(
     shown = [check for check in checks.values() if _is_shown(check, settings)]
     for check in shown:
         if check.status == "fail" and rerun is not None:
-            check.rerun = _rerun(rerun, settings, check)
+            check.rerun = rerun_command(rerun, settings)
         if check.status != "fail" and error:
             check.status, check.basis, check.summary = "error", None, "The run ended early."
     verdict, summary = (
@@ -207,18 +207,6 @@ def _would_meet(checks: dict[str, Check], found: Findings, settings: Settings) -
         if unrefuted and (found.kernel if claim.audit else fitted):
             return claim.name
     return None
-
-
-def _rerun(words: Sequence[str], settings: Settings, check: Check) -> str:
-    """An inferred failure is rerun whole, since it rests on other checks."""
-    options = ["--only", check.obligation] if check.basis == "measured" else []
-    options += ["--seed", str(settings.seed), "--budget", str(settings.budget)]
-    for name, usual in [("claim", None), ("mass", "dense"), ("dtype", None), ("false_alarm", 1e-6)]:
-        if (value := getattr(settings, name)) != usual:
-            options += [f"--{name.replace('_', '-')}", str(value)]
-    options += ["--adapted"] if settings.adapted else []
-    options += [] if settings.trace else ["--no-trace"]
-    return shlex.join(["hmc-conformance", "check", *words, *options])
 
 
 def _failure(error: BaseException) -> Failure:

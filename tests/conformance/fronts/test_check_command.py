@@ -39,9 +39,11 @@ def test_a_fault_is_red_with_any_number_of_jobs_and_its_rerun_line_works(project
     assert cases.find(".//testcase[@name='momentum']/failure") is not None
     assert figures(project.check("my_hmc.py", *QUICK, "--jobs", "2")[1]) == figures(report)
 
-    (rerun,) = [line for line in result.stdout.splitlines() if "--only momentum" in line]
+    (rerun,) = {line for line in result.stdout.splitlines() if "rerun:" in line}
+    assert figures(project.check(*shlex.split(rerun)[3:])[1]) == figures(report)
+
     project.write("pyproject.toml", '[tool.hmc-conformance]\nknown-failures.momentum = "ticket"')
-    result, report = project.check(*shlex.split(rerun)[3:])
+    result, report = project.check("my_hmc.py", *QUICK, "--only", "momentum")
     assert result.returncode == 0
     assert report["verdict"] != "conforms"
     assert "momentum is a known failure: ticket" in result.stdout

@@ -23,7 +23,7 @@ def test_the_manuals_project_is_red_on_its_fault_and_green_on_the_repair(project
     assert result.returncode == 1
     assert set(found) == HMC
     assert (found["momentum"], found["leapfrog"]) == ("FAILED", "PASSED")
-    assert "rerun: hmc-conformance check my_hmc.py --only momentum" in result.stdout
+    assert "rerun: hmc-conformance check my_hmc.py --seed 0" in result.stdout
 
     project.write("my_hmc.py", project.read("repaired.py"))
     assert project.pytest("--hmc-budget", "2000").returncode == 0

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hmc_conformance.checks.chains import normal
+from hmc_conformance.checks.chains.deviations import deviations
 from hmc_conformance.checks.chains.start_up import early_and_late
 from hmc_conformance.checks.chains.waves import waves
 from hmc_conformance.checks.registry import Bets, Errors, Events, Passed, Past, Tally, either_sign
@@ -89,8 +90,8 @@ def against_the_normal(observation: Observation, past: Past) -> Events:
     second_order = 2 * shapes.shape[1] + len(pairs)
     yield Bets(
         {
-            "The draws are too spread out or too tight.": either_sign(drifts[:1]),
-            "The draws are far too spread out or far too tight.": gross,
+            "The draws are too spread out.": np.vstack([1 - drifts[:1], gross[0::2]]).clip(0),
+            "The draws are too tight.": np.vstack([1 + drifts[:1], gross[1::2]]).clip(0),
             "The draws have the wrong mean or covariance.": either_sign(drifts[1:second_order]),
             "The draws have the wrong shape.": np.vstack(
                 [either_sign(drifts[second_order:]), tails]
@@ -100,7 +101,7 @@ def against_the_normal(observation: Observation, past: Past) -> Events:
             ),
         }
     )
-    yield from (tally, Draws.of(z), *_long_run_errors(observation))
+    yield from (tally, Draws.of(z), deviations(z), *_long_run_errors(observation))
     yield Passed(len(observation.moved))
 
 
@@ -116,12 +117,13 @@ def against_exact_draws(observation: Observation, past: Past) -> Events:
     drifts, mixture, tally = _drifts((ours - mean_along(exact)[..., None]) / 2, past.of(Drifts))
     yield Bets(
         {
-            "The draws are too spread out or too tight.": either_sign(drifts[:2]),
+            "The draws have the wrong spread.": either_sign(drifts[:2]),
             "The draws have the wrong mean or shape.": either_sign(drifts[2 : 2 + 3 * _WAVES]),
             "The draws are distributed differently from exact draws of the target.": mixture,
         }
     )
     yield tally
+    yield deviations(observation.scores[:, 1:], observation.scorer(fresh[:, 1:]))
     yield Passed(len(observation.moved))
 
 

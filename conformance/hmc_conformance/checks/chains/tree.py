@@ -151,7 +151,7 @@ def _defiant(group: Trees, rule: int, limit: int, deepest: int) -> Iterator[tupl
             ~(group.turned[:, rule] | group.diverged | at_limit),
             "stopped although that test says to go on",
         ),
-        (deeper, "is deeper than another that stopped with no U-turn, so the depth limit varies"),
+        (deeper, "is deeper than another that stopped although that test says to go on"),
     ]:
         yield from ((int(i), what) for i in group.transition[chosen][:1])
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hmc_conformance.checks.pointwise.points import guarded, within_bounds
 from hmc_conformance.checks.pointwise.rounding import SAFETY, Conditioning, conditioning
 from hmc_conformance.checks.pointwise.sensitivity import Jacobians, Sensitivity, Tangents
 from hmc_conformance.problems.problem import Problem
@@ -35,7 +34,7 @@ class Setup:
         self, problem: Problem, scale: Floats, generated: bool, guide: Problem | None = None
     ) -> None:
         self.problem, self.scale, self.generated = problem, scale, generated
-        self.guide = guide or (problem if generated else guarded(problem))
+        self.guide = guide or problem
         self.flip: Floats = np.repeat([1.0, -1.0], problem.dimension)
         self._others: dict[tuple[float, bool], Setup] = {}
 
@@ -110,8 +109,7 @@ class Case:
     @cached_property
     def inside(self) -> bool:
         """The path meets no wall, where a sampler might give up or reflect."""
-        in_bounds = within_bounds(self.problem, halves(self.path)[0]).all()
-        return bool(in_bounds and np.isfinite(self.energies).all())
+        return bool(np.isfinite(self.energies).all())
 
     @cached_property
     def gentle(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hmc_conformance.checks.pointwise.points import guarded, typical_points
+from hmc_conformance.checks.pointwise.points import typical_points
 from hmc_conformance.checks.pointwise.slopes import Slopes, compare_slopes
 from hmc_conformance.checks.registry import pointwise
 from hmc_conformance.numerics import Integers, plain
@@ -25,7 +25,7 @@ class _Audit:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.rng = np.random.default_rng([seed, 2])
         points = typical_points(problem, self.rng)
-        self.problem, self.names = guarded(problem), problem.coordinates
+        self.problem, self.names = problem, problem.coordinates
         self.q = points.q[np.isfinite(self.problem.potential(points.q))]
         self.coordinates = np.flatnonzero(~points.discrete)
         self.gradients = self.problem.gradient(self.q) if len(self.q) else self.q

@@ -1,6 +1,5 @@
 """Typical points of a user's target, about which nothing else is known."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,7 @@ import numpy as np
 from hmc_conformance.numerics import Flags
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.starts import starts
-from hmc_reference.arithmetic import Arithmetic, Floats
-from hmc_reference.targets.base import Field, Target
+from hmc_reference.arithmetic import Floats
 
 _POINTS = 64
 _SCATTERS = 4.0 ** -np.arange(12)  # of a step: the largest that keeps a point in the bulk is taken
@@ -27,8 +25,7 @@ class Points(NamedTuple):
 def typical_points(problem: Problem, rng: np.random.Generator) -> Points:
     q = starts(problem, _POINTS, rng)
     if problem.draw is None:
-        safe = guarded(problem)
-        q = _widened(safe, _scattered(safe, q, rng), rng)
+        q = _widened(problem, _scattered(problem, q, rng), rng)
         discrete = np.zeros(problem.dimension, dtype=bool)
     else:
         ties = (np.diff(np.sort(q, axis=0), axis=0) == 0).sum(axis=0)
@@ -44,7 +41,7 @@ def _scattered(problem: Problem, q: Floats, rng: np.random.Generator) -> Floats:
     highest, left = problem.potential(q) + problem.dimension + _BULK, np.arange(len(q))
     for share in _SCATTERS:
         trial = q[left] + share * steps[left]
-        fits = within_bounds(problem, trial) & (problem.potential(trial) < highest[left])
+        fits = problem.potential(trial) < highest[left]
         q[left[fits]], left = trial[fits], left[~fits]
         if not len(left):
             break
@@ -60,39 +57,6 @@ def _widened(problem: Problem, q: Floats, rng: np.random.Generator) -> Floats:
             break
         chosen = narrow & (rng.random(q.shape) < 0.5)  # or one wall would hold all of them back
         trial = q + 4 * spread * chosen * rng.standard_normal(q.shape)
-        fits = within_bounds(problem, trial) & (problem.potential(trial) < highest)
+        fits = problem.potential(trial) < highest
         q[fits] = trial[fits]
     return q
-
-
-def within_bounds(problem: Problem, q: Floats) -> Flags:
-    lower, upper = problem.bounds
-    return np.asarray(((lower <= q) & (q <= upper)).all(axis=-1))
-
-
-def guarded(problem: Problem) -> Problem:
-    """The problem, with NaN where its functions raise, as `math.log` does beyond a wall."""
-    mass, name = problem.reference.mass.entries, problem.name
-    target = _Guarded(problem.target)
-    return Problem(
-        target, problem.step_size, problem.num_steps, mass, name=name, bounds=problem.bounds
-    )
-
-
-class _Guarded(Target):
-    def __init__(self, target: Target) -> None:
-        self.target, self.dimension = target, target.dimension
-
-    def field(self, arithmetic: Arithmetic) -> Field:
-        potential, gradient = self.target.field(arithmetic)
-        return Field(_or_nan(potential, ()), _or_nan(gradient, (self.dimension,)))
-
-
-def _or_nan(function: Callable[[Floats], Floats], shape: tuple[int, ...]) -> Callable[..., Floats]:
-    def evaluate(q: Floats) -> Floats:
-        try:
-            return function(q)
-        except (ArithmeticError, AssertionError, LookupError, ValueError):
-            return np.array([evaluate(row) for row in q]) if q.ndim > 1 else np.full(shape, np.nan)
-
-    return evaluate

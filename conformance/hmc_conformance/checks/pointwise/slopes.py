@@ -10,7 +10,6 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from hmc_conformance.checks.pointwise.cases import COARSEST, NOISE_MARGIN
-from hmc_conformance.checks.pointwise.points import within_bounds
 from hmc_conformance.checks.pointwise.rounding import SAFETY
 from hmc_conformance.numerics import UNIT_ROUNDOFF
 from hmc_conformance.problems.problem import Problem
@@ -47,7 +46,7 @@ def compare_slopes(problem: Problem, q: Floats, direction: Floats) -> Slopes | N
     best = None
     for share in _SHARES:
         points = q + np.outer(share * _NODES, direction)
-        if not within_bounds(problem, points).all():
+        if not problem.within_bounds(points).all():
             continue
         potentials = problem.potential(points)
         terms = np.where(direction != 0, problem.gradient(points), 0) * direction
