@@ -140,6 +140,9 @@ def sample_adapted(
             compute_convergence_checks=False,
         )
     draws, statistics = from_arviz(data)
+    if problem.description is None:
+        # PyMC's `step_size` is stale on every target, so it says nothing of a user's own model.
+        del statistics["step_size"]
     return draws, {RENAMED.get(name, name): values for name, values in statistics.items()}
 
 

@@ -22,7 +22,7 @@ def test_a_failure_ends_in_a_command_that_repeats_it_and_the_page_plots_the_step
     (rerun,) = [check["rerun"] for check in report["checks"] if check["status"] == "fail"]
     assert "--adapted" in rerun
     _, again = project.check(*shlex.split(rerun)[2:])
-    assert [(it["obligation"], it["status"]) for it in again["checks"]] == [("warm-up", "fail")]
+    assert again["checks"] == report["checks"]
 
 
 def test_pyproject_turns_it_on_for_pytest_and_a_flag_turns_it_off(project):
