@@ -1,6 +1,7 @@
 """Integrators as people write them are proved, broken ones refuted, and the rest left alone."""
 
 import math
+from contextlib import suppress
 from copy import deepcopy
 
 import numpy as np
@@ -253,6 +254,47 @@ def test_code_that_needs_values_is_not_judged(force, cause, line):
     with pytest.raises(CannotRunError, match=cause) as raised:
         results(leapfrog(force=force))
     assert line is None or line in raised.value.place
+
+
+def finite_quietly(problem, q):
+    with suppress(Exception):
+        q = np.clip(q, -1e30, 1e30) if np.isfinite(q).all() else q
+    return problem.gradient(q)
+
+
+def clipped_if_float(problem, q):
+    return problem.gradient(np.clip(q, -1e30, 1e30) if q.dtype == float else q)
+
+
+@pytest.mark.every_version
+@pytest.mark.parametrize(
+    ("force", "cause"),
+    [(finite_quietly, "error that only symbols cause"), (clipped_if_float, "skips on symbols")],
+)
+def test_code_that_symbols_do_not_reach_is_not_proved_though_no_value_shows_it(force, cause):
+    with pytest.raises(CannotRunError, match=cause) as raised:
+        results(leapfrog(force=force))
+    assert "np.clip" in raised.value.place
+
+
+def test_state_that_is_too_faint_for_floats_is_seen_on_symbols():
+    previous = {}
+
+    def integrate(problem, q, p):
+        trace = 1e-15 * (q - previous.get(problem, q))
+        q, p = leapfrog()(problem, q, p + trace)
+        previous[problem] = q
+        return q, p
+
+    with pytest.raises(CannotRunError, match="two ends for one start"):
+        results(integrate, [1], [1])
+
+
+def test_a_result_says_only_what_was_found():
+    refuted = results(splitting(1, 1, 0), [1], [1])["involution"]
+    undecided = results(splitting(0.5, 1, math.nextafter(0.5, 1)), [1], [1])["involution"]
+    assert refuted.statement.startswith("It is not reversible")
+    assert undecided.statement.startswith("It is not known whether it is reversible")
 
 
 def test_numpy_and_the_users_module_are_left_as_they_were():

@@ -12,23 +12,25 @@ Progress = Callable[[int, int], None]
 LINE_SECONDS = 20  # a default run on a quick sampler is over by then, and stays silent
 
 
-def progress() -> AbstractContextManager[Progress]:
-    """Gives the function to call with the transitions done and the budget."""
-    return _bar() if sys.stderr.isatty() else log_lines()
+def progress(
+    doing: str = "checking", units: str = "transitions"
+) -> AbstractContextManager[Progress]:
+    """Gives the function to call with the units done and the budget."""
+    return _bar(doing, units) if sys.stderr.isatty() else log_lines(doing, units)
 
 
 @contextmanager
-def log_lines() -> Iterator[Progress]:
+def log_lines(doing: str = "checking", units: str = "transitions") -> Iterator[Progress]:
     """The lines come from a thread, so that they go on while a sampler compiles or hangs."""
     started, finished, count = time.monotonic(), threading.Event(), ""
 
     def note(done: int, budget: int) -> None:
         nonlocal count
-        count = f", {done:,} of {budget:,} transitions"
+        count = f", {done:,} of {budget:,} {units}"
 
     def write() -> None:
         while not finished.wait(LINE_SECONDS):
-            click.echo(f"checking: {time.monotonic() - started:.0f} s{count}", err=True)
+            click.echo(f"{doing}: {time.monotonic() - started:.0f} s{count}", err=True)
 
     (writer := threading.Thread(target=write, daemon=True)).start()
     try:
@@ -39,11 +41,11 @@ def log_lines() -> Iterator[Progress]:
 
 
 @contextmanager
-def _bar() -> Iterator[Progress]:
+def _bar(doing: str, units: str) -> Iterator[Progress]:
     from rich import progress as bars
     from rich.console import Console
 
-    columns = ("checking", bars.BarColumn(), bars.MofNCompleteColumn(), "transitions")
+    columns = (doing, bars.BarColumn(), bars.MofNCompleteColumn(), units)
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("checking", total=None)
+        task = bar.add_task(doing, total=None)
         yield lambda done, budget: bar.update(task, completed=done, total=budget)

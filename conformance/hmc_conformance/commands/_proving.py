@@ -1,18 +1,19 @@
-"""Load an adapter, have the spec prove its `integrate`, and print the results."""
+"""Have a worker process attempt a proof of an adapter's `integrate`, and print the results."""
 
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from hmc_conformance.errors import InputError
+from hmc_conformance.commands._progress import progress
+from hmc_conformance.errors import SamplerError
 from hmc_conformance.render.text import log_safe, visible
 
 if TYPE_CHECKING:
-    from hmc_conformance.settings import MassKind
+    from hmc_conformance.commands._proof_attempt import Outcome
     from hmc_spec.symbolic import Result
 
 DIMENSIONS, LENGTHS = (1, 2, 3), (1, 2, 3, 4)
@@ -25,27 +26,29 @@ def prove_adapter(
     name: str, dimensions: Sequence[int], lengths: Sequence[int], **settings: Any
 ) -> list["Result"]:
     """What is not given is left to the adapter's declarations, and then to the defaults."""
-    from hmc_spec.symbolic import CannotRunError
+    from hmc_conformance.commands._proof_attempt import Attempt, Outcome
+    from hmc_conformance.config import Options
+    from hmc_conformance.samplers.pool import WorkerPool
 
+    options = Options.of(**settings)
+    attempt = partial(Attempt, name, options.settings, dimensions, lengths)
     try:
-        with redirect_stdout(sys.stderr):  # what the adapter prints is not a result
-            mass, results = _results(name, dimensions, lengths, settings)
-    except CannotRunError as error:
-        advice = (
+        # The worker comes first, since a fork must not copy the thread that shows progress.
+        with WorkerPool(attempt, 1, options.timeout) as pool, progress("proving", "steps") as shown:
+            while not isinstance(state := next(pool.map(Attempt.advance, [None])), Outcome):
+                shown(*state)
+    except SamplerError as error:
+        _give_up(error.cause, *(error.detail or "").splitlines())
+    if state.obstacle:
+        _give_up(
+            *state.obstacle,
             "A proof needs plain NumPy that never branches on a value. Any code can be tested "
-            f"instead, if the adapter has `sample` too: hmc-conformance check {shlex.quote(name)}"
+            f"instead, if the adapter has `sample` too: hmc-conformance check {shlex.quote(name)}",
         )
-        lines = filter(None, [f"error: {error}", error.place and f"  {error.place}", advice])
-        click.echo(log_safe("\n".join(map(visible, lines))), err=True)
-        sys.exit(2)
-    for result in results:
+    for result in state.results:
         show(_LABELS[result.status], result.name, result.scope, [result.statement, *result.details])
-    proved = sum(result.status == "proved" for result in results)
-    masses = "the identity mass" if mass == "identity" else f"every {mass} mass"
-    click.echo(f"\n{proved} of {len(results)} statements are proved.")
-    if proved:
-        click.echo(f"Each proof is for every smooth U, every ε and {masses}, at the d and L shown.")
-    return results
+    click.echo("\n".join(["", *_summary(state)]))
+    return state.results
 
 
 def exit_code(results: Iterable["Result"]) -> int:
@@ -53,35 +56,28 @@ def exit_code(results: Iterable["Result"]) -> int:
     return 1 if "refuted" in statuses else 2 if "undecided" in statuses else 0
 
 
-def _results(
-    name: str, dimensions: Sequence[int], lengths: Sequence[int], settings: dict[str, Any]
-) -> tuple["MassKind", list["Result"]]:
-    from hmc_conformance.samplers.imports import private_imports
-    from hmc_conformance.samplers.sampler import Sampler
-    from hmc_conformance.settings import Settings
-    from hmc_spec.symbolic import prove
-
-    with private_imports():
-        sampler = Sampler(name, Settings.of(**settings), needs_sample=False)
-        try:
-            least, mass = sampler.min_dimension, sampler.settings.mass or "dense"
-            dimensions = dimensions or [d for d in DIMENSIONS if d >= least] or [least]
-            if max(dimensions) > MAX_DIMENSION:
-                raise InputError(f"min_dimension is {least}, and proofs stop at {MAX_DIMENSION}")
-            integrate, fixed_step = _integrate(sampler.adapter), sampler.settings.claimed.fixed_step
-            return mass, prove(integrate, dimensions, lengths or LENGTHS, mass, fixed_step)
-        finally:
-            sampler.close()
+def _give_up(cause: str, *lines: str) -> NoReturn:
+    click.echo(log_safe("\n".join(map(visible, [f"error: {cause}", *lines]))), err=True)
+    sys.exit(2)
 
 
-def _integrate(adapter: Any) -> Any:
-    """The adapter's function, or the adapter itself if it is one, as in `file.py:three_stage`."""
-    if callable(integrate := getattr(adapter, "integrate", adapter)):
-        return integrate
-    members = getattr(adapter, "__dict__", {}).items()
-    found = [name for name, it in members if isinstance(it, type) and hasattr(it, "integrate")]
-    hint = f"; for its class, add :{found[0]} to the name" if found else ""
-    raise InputError(f"the adapter has no function integrate(problem, q, p){hint}")
+def _summary(outcome: "Outcome") -> list[str]:
+    if outcome.tested is None:
+        return ["It is refuted on floats, so no proof was tried."]
+    proved = sum(result.status == "proved" for result in outcome.results)
+    count = f"{proved} of {len(outcome.results)} statements are proved."
+    if not proved:
+        return [count]
+    masses = "the identity mass" if outcome.mass == "identity" else f"every {outcome.mass} mass"
+    calls, dimension, num_steps = outcome.tested
+    return [
+        count,
+        f"Each proof is for every smooth U, every ε > 0 and {masses}, at the d and L shown.",
+        "Assumed: real arithmetic, a problem with no bounds, and that every call does what the "
+        "calls on symbols did.",
+        f"Only tested: {calls:,} calls on floats, with bounds too, and up to d = {dimension} and "
+        f"L = {num_steps}.",
+    ]
 
 
 def show(label: str, name: str, title: str, lines: Iterable[str]) -> None:

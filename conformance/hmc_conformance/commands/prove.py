@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -33,18 +34,31 @@ from hmc_conformance.errors import InputError
     multiple=True,
     help=f"Prove ADAPTER at this L, up to {MAX_STEPS} (default 1 to 4). Repeatable.",
 )
-def command(adapter: str | None, dimensions: Sequence[int], lengths: Sequence[int]) -> None:
+@click.option("--mass", metavar="KIND", help="At most dense (default), diagonal or identity.")
+@click.option(
+    "--claim", metavar="CLAIM", help="Under hmc (default) and nuts, a path must last for a time Lε."
+)
+@click.option("--timeout", metavar="SECONDS", help="For the adapter to answer (default 300).")
+def command(
+    adapter: str | None, dimensions: Sequence[int], lengths: Sequence[int], **given: str | None
+) -> None:
     """Run the reference on symbols and exact fractions, or run ADAPTER's `integrate` on symbols.
 
-    An integrator in plain NumPy is proved to be reversible, to keep volume and to be symplectic,
-    and its order is stated. Exits 0 if all is proved, 1 if something is refuted, and 2 if the code
-    could not be run on symbols or something is left undecided.
+    An integrator in plain NumPy is tried on floats, and then proved to be reversible, to keep
+    volume and to be symplectic, and its order is stated. Defaults come from [tool.hmc-conformance]
+    in the nearest pyproject.toml. Exits 0 if all is proved, 1 if something is refuted, and 2 if the
+    code does not do on symbols what it does on floats, or something is left undecided.
     """
-    if adapter is not None:
-        sys.exit(exit_code(prove_adapter(adapter, dimensions, lengths)))
-    if dimensions or lengths:
-        raise InputError("--dimension and --steps need an ADAPTER")
-    sys.exit(_prove_reference())
+    if adapter is None:
+        if dimensions or lengths or any(value is not None for value in given.values()):
+            raise InputError("--dimension, --steps, --mass, --claim and --timeout need an ADAPTER")
+        sys.exit(_prove_reference())
+
+    from hmc_conformance.config import read_options
+
+    options = read_options(Path.cwd(), only=(), **given)
+    settings = options.model_dump(include={"claim", "mass", "dtype", "seed", "timeout"})
+    sys.exit(exit_code(prove_adapter(adapter, dimensions, lengths, **settings)))
 
 
 def _prove_reference() -> int:
@@ -56,7 +70,8 @@ def _prove_reference() -> int:
         objections = list(filter(None, [proof.objection()]))
         failures += len(objections)
         label, title = "FAILED" if objections else "proved", f"{proof.name} ({proof.scope})"
-        show(label, proof.obligation, title, [proof.statement, *objections])
+        statement = f"Not shown: {proof.statement}" if objections else proof.statement
+        show(label, proof.obligation, title, [statement, *objections])
     click.echo(f"\n{len(PROOFS) - failures} of {len(PROOFS)} proofs hold.")
     click.echo("What is trusted, and what is argued on paper: hmc-conformance explain proofs")
     return 1 if failures else 0

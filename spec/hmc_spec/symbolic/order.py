@@ -29,14 +29,15 @@ def order(runs: list[Run], fixed_step: bool) -> Result:
 
     The flow is for a time Lε. Without `fixed_step`, it is for as long as the kicks add up to.
     """
-    follows = "It follows Hamilton's equations" + (" for a time Lε" if fixed_step else "")
     agreed, first, is_rounded = _agreement(runs, fixed_step)
     if first and agreed < 1:
-        return _refuted(f"{follows}.", *first)
+        return _refuted(wording.statement("order", "refuted", fixed_step), *first)
     if agreed < 1:
-        return Result("order", "undecided", wording.scope(runs), f"{follows}.", (_BEYOND,))
+        unknown = wording.statement("order", "undecided", fixed_step)
+        return Result("order", "undecided", wording.scope(runs), unknown, (_BEYOND,))
     details = [_leading(*first)] if first else []
     details += [_ROUNDED] if is_rounded else []
+    follows = wording.statement("order", "proved", fixed_step).removesuffix(".")
     statement = f"{follows}, to order {agreed}{'' if first else ' or more'}."
     return Result("order", "proved", wording.scope(runs), statement, tuple(details), agreed)
 
@@ -90,7 +91,6 @@ def _refuted(statement: str, run: Run, place: str, error: Polynomial) -> Result:
     details = (
         wording.left_over(f"{place}, less the exact flow's", error),
         f"Witness: with {wording.problem(run)}, that term is {size:.3g}.",
-        "So a smaller step does not bring the path nearer to the true one. That alone does not "
-        "bias the draws.",
+        wording.ORDER_ZERO,
     )
     return Result("order", "refuted", wording.scope([run]), statement, details)

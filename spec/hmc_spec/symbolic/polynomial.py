@@ -35,11 +35,13 @@ class Work:
     @classmethod
     @contextmanager
     def allowance(cls, terms: int) -> Iterator[None]:
-        before, cls.left = cls.left, terms
+        """One that is within another is drawn from it."""
+        before = cls.left
+        cls.left = granted = min(terms, before)
         try:
             yield
         finally:
-            cls.left = before
+            cls.left = before - (granted - cls.left)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,26 +5,31 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from hmc_spec.symbolic import functions, witness
 from hmc_spec.symbolic.functions import STEP_SIZE, symbol
-from hmc_spec.symbolic.number import NeedsValueError, Number, polynomial, symbols
+from hmc_spec.symbolic.number import NeedsValueError, Number, Symbols, polynomial, symbols
 from hmc_spec.symbolic.polynomial import ONE, ZERO, Atom, Polynomial, TooLargeError, Work, of
 from hmc_spec.symbolic.stand_ins import inverse, is_users, standing_in
+from hmc_spec.symbolic.tracing import Instruction, Trace
 from hmc_spec.symbolic.witness import Witness
 
 Integrate: TypeAlias = Callable[[Any, Any, Any], Any]
 PhasePoint: TypeAlias = tuple[Polynomial, ...]  # q, and then p
 
-ALLOWANCE = 5_000_000  # terms written for one run or one statement, which takes seconds
+ALLOWANCE = 5_000_000  # terms written for one call or one statement, which takes seconds
 _AGREEMENT = 1e-9  # between the two runs: far above what float64 loses on these short paths
+_FLIP = ((1,), (-1,))
+SUSPECTS = (
+    "it may be random, keep something from an earlier call, or look at the types of its arguments"
+)
 
 
 class CannotRunError(Exception):
-    """The code did not run on symbols. `place` is the user's line at which it stopped, if any."""
+    """No proof can be given of this code. `place` is the user's line that is in the way, if any."""
 
     def __init__(self, cause: str, place: str | None = None) -> None:
         super().__init__(cause)
@@ -34,13 +39,24 @@ class CannotRunError(Exception):
 class Problem:
     """What an adapter is handed, in symbols or in floats."""
 
-    description = None
+    # All are kept, since adapters cache by `id`, which a later problem could otherwise inherit.
+    _made: ClassVar[list["Problem"]] = []
 
     def __init__(self, num_steps: int, step_size: Any, masses: Any, partial: Any) -> None:
         self.num_steps, self.step_size, self._partial = num_steps, step_size, partial
         self.mass, self.inverse_mass = masses
-        self.dimension, self.name = len(self.mass), f"proof {id(self)}"
+        self.dimension, self.name = len(self.mass), f"proof {len(self._made)}"
+        self.description = None
+        self._pristine = dict(vars(self))
+        self._made.append(self)
+
+    def restored(self) -> Self:
+        """Undo whatever the last call overwrote, as the suite does."""
+        vars(self).update(self._pristine)
+        self.mass = self.mass.copy()
+        self.inverse_mass = self.inverse_mass.copy()
         self.bounds = np.full(self.dimension, -np.inf), np.full(self.dimension, np.inf)
+        return self
 
     def potential(self, q: Any) -> Any:
         return self._at(q, [()])[..., 0][()]
@@ -73,10 +89,12 @@ class Setting:
         values: dict[Atom, float] = {STEP_SIZE: 0.5}
         values |= {x: (-1) ** k * (5 * k % 7 + 5) / 8 for k, x in enumerate(self.coordinates)}
         root = np.where(np.eye(dimension), np.array(ONE), np.array(ZERO))
+        self.root: dict[tuple[int, int], Atom] = {}
         for i, j in np.argwhere(np.tri(dimension)).tolist():
             if mass == "dense" or (mass == "diagonal" and i == j):
                 entry = symbol("√D", i) if i == j else symbol("C", i, j)
                 entry = symbol("√M") if dimension == 1 else entry
+                self.root[i, j] = entry
                 root[i, j], values[entry] = of(entry), (1.25 + i / 4 if i == j else (i + j) / 4)
         self.witness = Witness(values)
         mass_matrix = symbols(root) @ symbols(root).T
@@ -107,43 +125,75 @@ class Setting:
 
 
 class Run(NamedTuple):
-    """`end` is Φ(z), and `back` is F(F(z)). The problems are kept, since adapters cache by `id`."""
+    """`end` is Φ(z), and `back` is F(F(z))."""
 
     setting: Setting
     num_steps: int
     end: PhasePoint
     back: PhasePoint
-    problems: list[Problem]
 
 
 def run(integrate: Integrate, setting: Setting, num_steps: int) -> Run:
-    package, problems = str(getattr(integrate, "__module__", "")).partition(".")[0], []
+    """All the calls on floats get one problem, and all those on symbols get another."""
+    package, at = _package(integrate), f"at d = {setting.dimension}, L = {num_steps}"
 
-    def there_and_back(make: Callable[[int], Problem], start: Any, convert: Any) -> Any:
-        def once(point: Any) -> Any:
-            problems.append(make(num_steps))
-            return _checked(integrate(problems[-1], *convert(point).copy()), start.shape, convert)
+    def call(problem: Problem, point: Any, trace: Trace) -> Any:
+        convert: Any = symbols if isinstance(point, Symbols) else np.float64
+        with Work.allowance(ALLOWANCE):
+            q, p = convert(point).copy()
+            with trace.recording():
+                result = integrate(problem.restored(), q, p)
+            return _checked(result, point.shape, convert)
 
-        end = once(start)
-        return end, once(end * [[1], [-1]]) * [[1], [-1]]
+    def there_and_back(problem: Problem, point: Any, trace: Trace) -> Any:
+        end = call(problem, point, trace)
+        return end, call(problem, end * _FLIP, trace) * _FLIP
 
-    start, at = (
-        np.array(setting.start).reshape(2, -1),
-        f"at d = {setting.dimension}, L = {num_steps}",
-    )
-    with _reported(f"integrate fails on ordinary floats {at}", package), np.errstate(all="ignore"):
-        floats = there_and_back(setting.in_floats, setting.witness.floats(start), np.float64)
-    with _reported(f"integrate cannot be run on symbols {at}", package):
-        with standing_in(package), Work.allowance(ALLOWANCE):
-            exact = _polynomials(there_and_back(setting.in_symbols, symbols(start), symbols))
+    start = np.array(setting.start).reshape(2, -1)
+    # The first calls may fill caches that the symbols then find full, so they are traced apart.
+    warming, on_floats, on_symbols = Trace(), Trace(), Trace()
+    with (
+        _reported(f"integrate fails on ordinary floats {at}", integrate),
+        np.errstate(all="ignore"),
+    ):
+        problem = setting.in_floats(num_steps)
+        there_and_back(problem, setting.witness.floats(start) + 1, warming)
+        floats = there_and_back(problem, setting.witness.floats(start), on_floats)
+    with _reported(f"integrate cannot be run on symbols {at}", integrate):
+        with standing_in(package):
+            problem = setting.in_symbols(num_steps)
+            exact = _polynomials(there_and_back(problem, symbols(start), on_symbols))
+            # A cache that compares points can tell a shifted start from the last one.
+            there_and_back(problem, symbols(start) + 1, on_symbols)
+            again = _polynomials(call(problem, symbols(start), on_symbols))
         agree = np.allclose(setting.witness.floats(exact), floats, _AGREEMENT, _AGREEMENT)
+    _require_no_swallowed_error(on_symbols, [warming, on_floats], at)
     if not agree:
         raise CannotRunError(
-            f"integrate does one thing on floats and another on symbols {at}: it may be random, "
-            "keep something from an earlier call, or look at the types of its arguments"
+            f"integrate does one thing on floats and another on symbols {at}: {SUSPECTS}"
         )
+    if (again != exact[0]).any():
+        raise CannotRunError(
+            f"integrate gives two ends for one start {at}: it may be random, or keep something "
+            "from an earlier call"
+        )
+    for instruction in on_floats.executed:
+        if instruction not in on_symbols.executed:
+            cause = f"integrate runs code on floats that it skips on symbols {at}: {SUSPECTS}"
+            raise CannotRunError(cause, _source(instruction))
     end, back = (tuple(point.flat) for point in exact)
-    return Run(setting, num_steps, end, back, problems)
+    return Run(setting, num_steps, end, back)
+
+
+def _require_no_swallowed_error(on_symbols: Trace, on_floats: list[Trace], at: str) -> None:
+    for instruction, error in on_symbols.raised.items():
+        if not any(instruction in trace.raised for trace in on_floats):
+            cause = f"integrate catches an error that only symbols cause {at}: {_cause(error)}"
+            raise CannotRunError(cause, _source(instruction))
+
+
+def _package(integrate: Integrate) -> str:
+    return str(getattr(integrate, "__module__", "")).partition(".")[0]
 
 
 def _polynomials(array: Any) -> Any:
@@ -161,7 +211,7 @@ def _checked(result: Any, shape: tuple[int, ...], convert: Any) -> Any:
 
 
 @contextmanager
-def _reported(heading: str, package: str) -> Iterator[None]:
+def _reported(heading: str, integrate: Integrate) -> Iterator[None]:
     NeedsValueError.raised.clear()
     try:
         yield
@@ -169,7 +219,7 @@ def _reported(heading: str, package: str) -> Iterator[None]:
             raise swallowed
     except (Exception, SystemExit) as error:
         first: BaseException = next(iter(NeedsValueError.raised), error)
-        place = _place(first, package) or _place(error, package)
+        place = place_of(first, integrate) or place_of(error, integrate)
         raise CannotRunError(f"{heading}: {_cause(first)}", place) from error
 
 
@@ -181,10 +231,14 @@ def _cause(error: BaseException) -> str:
     return f"{type(error).__name__}: " + str(error).strip().partition("\n")[0][:200]
 
 
-def _place(error: BaseException, package: str) -> str | None:
+def place_of(error: BaseException, integrate: Integrate) -> str | None:
     """The innermost of the user's lines in the traceback."""
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if is_users(frame.f_globals, package):
-            file = frame.f_code.co_filename
-            return f"{file}, line {number}: {linecache.getline(file, number).strip()}"
+        if is_users(frame.f_globals, _package(integrate)):
+            return _source(Instruction(frame.f_code, frame.f_lasti, number))
     return None
+
+
+def _source(instruction: Instruction) -> str:
+    file, number = instruction.code.co_filename, instruction.line or instruction.code.co_firstlineno
+    return f"{file}, line {number}: {linecache.getline(file, number).strip()}"

@@ -23,6 +23,7 @@ from hmc_spec.symbolic.number import Number, Symbols, polynomial, symbols, unrou
 from hmc_spec.symbolic.polynomial import Polynomial
 
 _INSTALLED = {"site-packages", "dist-packages"}
+_SUITE = "hmc_conformance"  # which is loose in an editable install
 _NOT_THE_USERS = {"hmc_spec", "hmc_reference", *sys.stdlib_module_names}
 
 
@@ -30,7 +31,7 @@ def is_users(namespace: dict[str, Any], package: str) -> bool:
     """Whether a module is in the adapter's package, or is not installed at all."""
     top, file = str(namespace.get("__name__")).partition(".")[0], namespace.get("__file__")
     is_loose = isinstance(file, str) and _INSTALLED.isdisjoint(PurePath(file).parts)
-    return top not in _NOT_THE_USERS and (is_loose or top == package)
+    return top not in _NOT_THE_USERS and (top == package or (is_loose and top != _SUITE))
 
 
 def inverse(matrix: Any) -> Any:

@@ -4,7 +4,7 @@ One is proved when its two sides cancel exactly, and refuted when they differ at
 more than rounding in the coefficients could explain. Anything between is left undecided.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import product
@@ -22,6 +22,9 @@ from hmc_spec.symbolic.witness import NOISE, determinant
 from hmc_spec.symbolic.wording import Result
 
 ROUNDING = 1e-14  # what some tens of float64 coefficients, each a unit out, can add up to
+# Terms for a first try, which takes a fraction of a second. A wrong integrator can use up any
+# allowance, so the whole of one is spent only if nothing is refuted.
+BRIEF_ALLOWANCE = 100_000
 
 Defect = dict[str, Polynomial]  # by the place where it should be 0
 
@@ -30,7 +33,6 @@ class Statement(NamedTuple):
     """`defect` is about a run's `point`, and `measured` is the same thing at the witness."""
 
     name: str
-    text: str
     point: Callable[[Run], PhasePoint]
     defect: Callable[[Setting, PhasePoint], Defect]
     measured: Callable[[Setting, PhasePoint], Any]
@@ -68,7 +70,6 @@ def _measured_area_change(setting: Setting, point: PhasePoint) -> Any:
 STATEMENTS = (
     Statement(
         "involution",
-        "It is reversible: integrate, flip p, integrate and flip again is the identity.",
         lambda run: run.back,
         _displacement,
         lambda setting, z: max(abs(setting.witness(x)) for x in _displacement(setting, z).values()),
@@ -76,7 +77,6 @@ STATEMENTS = (
     ),
     Statement(
         "unit-jacobian",
-        "It keeps volume: det J = 1.",
         lambda run: run.end,
         _volume_change,
         lambda setting, z: determinant(setting.witness.jacobian(z, setting.coordinates)) - 1,
@@ -84,7 +84,6 @@ STATEMENTS = (
     ),
     Statement(
         "symplectic",
-        "It is symplectic: JᵀΩJ = Ω.",
         lambda run: run.end,
         _area_change,
         _measured_area_change,
@@ -103,26 +102,47 @@ def prove(
     """For every U, ε and mass of that kind. Raises CannotRunError if the code needs floats."""
     settings = [Setting(dimension, mass) for dimension in sorted({*dimensions})]
     runs = [run(integrate, *case) for case in product(settings, sorted({*lengths}))]
-    identities = [_decide(statement, runs) for statement in STATEMENTS]
+    return list(conclusions(runs, fixed_step))
+
+
+def conclusions(runs: list[Run], fixed_step: bool) -> Iterator[Result]:
+    """One for each identity, and then the order."""
+    first_tries = [_decide(statement, runs, BRIEF_ALLOWANCE) for statement in STATEMENTS]
+    is_refuted = any(result.status == "refuted" for result in first_tries)
+    for statement, result in zip(STATEMENTS, first_tries, strict=True):
+        is_settled = is_refuted or result.status == "proved"
+        yield result if is_settled else _decide(statement, runs, ALLOWANCE)
     # The series are long, and two dimensions already tell the terms of low order apart.
-    return [*identities, order([one for one in runs if one.setting in settings[:2]], fixed_step)]
+    lowest = sorted({one.setting.dimension for one in runs})[:2]
+    yield order([one for one in runs if one.setting.dimension in lowest], fixed_step)
 
 
-def _decide(statement: Statement, runs: list[Run]) -> Result:
-    result = Result(statement.name, "proved", wording.scope(runs), statement.text)
+def uncancelled(name: str, one: Run, fixed_step: bool) -> list[str]:
+    """The term that is in the way of a false statement, if it is quickly found."""
+    if name != "order":
+        return _first_term(next(found for found in STATEMENTS if found.name == name), one)
+    with Work.allowance(BRIEF_ALLOWANCE):
+        result = order([one], fixed_step)
+    return [result.details[0]] if result.status == "refuted" else []
+
+
+def _decide(statement: Statement, runs: list[Run], allowance: int) -> Result:
+    def result(status: wording.Status, scope: list[Run], *details: str) -> Result:
+        text = wording.statement(statement.name, status)
+        return Result(statement.name, status, wording.scope(scope), text, details)
+
+    undecided = None
     for one in runs:
-        point = statement.point(one)
-        if result.status == "proved" and _cancels(statement, one.setting, point):
+        if not undecided and _cancels(statement, one, allowance):
             continue
-        size = float(statement.measured(one.setting, point))
+        size = float(statement.measured(one.setting, statement.point(one)))
         found = f"Witness: with {wording.problem(one)}, {statement.measure} {size:.3g}."
-        here = result._replace(scope=wording.scope([one]))
         if abs(size) > ROUNDING:
-            return here._replace(status="refuted", details=(*_first_term(statement, one), found))
-        if result.status == "proved":
+            return result("refuted", [one], *_first_term(statement, one), found)
+        if not undecided:
             details = (_TINY, found) if abs(size) > NOISE else (_BEYOND,)
-            result = here._replace(status="undecided", details=details)
-    return result
+            undecided = result("undecided", [one], *details)
+    return undecided or result("proved", runs)
 
 
 _TINY = (
@@ -132,22 +152,22 @@ _TINY = (
 _BEYOND = "It holds at a trial point, but the algebra here cannot show that it always does."
 
 
-def _cancels(statement: Statement, setting: Setting, point: PhasePoint) -> bool:
-    with suppress(TooLargeError), Work.allowance(ALLOWANCE):
-        return not any(map(reduced, statement.defect(setting, point).values()))
+def _cancels(statement: Statement, one: Run, allowance: int) -> bool:
+    with suppress(TooLargeError), Work.allowance(allowance):
+        return not any(map(reduced, statement.defect(one.setting, statement.point(one)).values()))
     return False
 
 
 def _first_term(statement: Statement, one: Run) -> list[str]:
     """The lowest power of ε that is left, or failing that, what is left of the whole."""
     point = statement.point(one)
-    with suppress(TooLargeError, ArithmeticError, ValueError), Work.allowance(ALLOWANCE):
+    with suppress(TooLargeError, ArithmeticError, ValueError), Work.allowance(BRIEF_ALLOWANCE):
         for n in range(HIGHEST_POWER + 1):
             series = tuple(total(with_power(taylor(x, k), k) for k in range(n + 1)) for x in point)
             for place, x in statement.defect(one.setting, series).items():
                 if left := taylor(x, n).above(ROUNDING):
                     return [wording.left_over(place, with_power(left, n))]
-    with suppress(TooLargeError), Work.allowance(ALLOWANCE):
+    with suppress(TooLargeError), Work.allowance(BRIEF_ALLOWANCE):
         return [
             wording.left_over(*x) for x in statement.defect(one.setting, point).items() if x[1]
         ][:1]

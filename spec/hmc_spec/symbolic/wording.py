@@ -11,14 +11,40 @@ from hmc_spec.symbolic.witness import potential_text
 _SHOWN = 3  # terms of a sum
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
+Status = Literal["proved", "refuted", "undecided"]
+
+# Each statement and its negation.
+_STATEMENTS = {
+    "involution": (
+        "is reversible: integrate, flip p, integrate and flip again is the identity",
+        "is not reversible: integrate, flip p, integrate and flip again misses the start",
+    ),
+    "unit-jacobian": ("keeps volume: det J = 1", "does not keep volume: det J ≠ 1"),
+    "symplectic": ("is symplectic: JᵀΩJ = Ω", "is not symplectic: JᵀΩJ ≠ Ω"),
+    "order": ("follows Hamilton's equations", "does not follow Hamilton's equations"),
+}
+ORDER_ZERO = (
+    "So a smaller step does not bring the path nearer to the true one. That alone does not bias "
+    "the draws."
+)
+
 
 class Result(NamedTuple):
     name: str
-    status: Literal["proved", "refuted", "undecided"]
+    status: Status
     scope: str
     statement: str
     details: tuple[str, ...] = ()
     order: int = 0  # the least that is proved, in the result on the order
+
+
+def statement(name: str, status: Status, fixed_step: bool = False) -> str:
+    """A sentence that is true of an integrator with that result."""
+    holds, fails = _STATEMENTS[name]
+    ending = " for a time Lε." if name == "order" and fixed_step else "."
+    if status == "undecided":
+        return f"It is not known whether it {holds}{ending}"
+    return f"It {holds if status == 'proved' else fails}{ending}"
 
 
 def left_over(place: str, x: Polynomial) -> str:

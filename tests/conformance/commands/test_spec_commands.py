@@ -112,8 +112,8 @@ def test_prove_takes_a_literal_exactly(prove, kick, code, line):
 @pytest.mark.parametrize(
     "line",
     [
-        "if p @ p > 1e6: break",
-        "import jax.numpy as jnp; jnp.asarray(p)",
+        "if p @ p < 0: break",
+        "np.fft.fft(p)",
         "raise SystemExit(0)",
         "raise ValueError('\\x1b[2J')",
     ],
