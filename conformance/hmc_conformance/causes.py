@@ -1,8 +1,11 @@
 """The causes that a report can give: what each means, and where to look."""
 
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 
-CAUSES = {
+# A key of `CAUSES`.
+CauseId = str
+
+CAUSES: dict[CauseId, str] = {
     # The path
     "step-size": "The path does not use the step size ε.",
     "num-steps": "The path does not have L steps.",

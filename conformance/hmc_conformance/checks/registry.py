@@ -1,14 +1,17 @@
 """The one registry of checks, which the command, the Python API and pytest all run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from hmc_conformance.causes import CauseId
+from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import Sums
-from hmc_conformance.report import Finding, Method
 from hmc_conformance.samplers.sampler import Sampler
+from hmc_conformance.schema import Method
 from hmc_conformance.trace.driver import DriverRun
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
@@ -35,20 +38,20 @@ def pointwise(
     return register
 
 
-class Bets(NamedTuple):
+class EValues(NamedTuple):
     """Payoffs (see `evidence.eprocess`), a column for each observation, under what a win means.
 
     The labels and the numbers of rows must be the same in every round and on every problem. Where
     several behaviours are allowed, `variants` names those that these bets are fair to.
     The check fails when all of them have lost. `forfeits` are further observations, whose payoffs
-    are 0. Every gambler pays the `fee`, and then gains at most `most`. Both are logarithms.
+    are 0. Every gambler pays the `penalty`, a logarithm. `hints` gives causes by label.
     """
 
     payoffs: dict[str, Floats]
     variants: tuple[str, ...] = ("",)
     forfeits: int = 0
-    fee: float = 0
-    most: float = np.inf
+    penalty: float = 0
+    hints: Mapping[str, CauseId] = MappingProxyType({})
 
 
 def either_sign(values: Floats) -> Floats:
@@ -56,31 +59,21 @@ def either_sign(values: Floats) -> Floats:
     return np.vstack([1 + values, 1 - values]).clip(0)  # a mean can round past 1
 
 
-class Refutation(NamedTuple):
-    """An observation that a sampler which meets its claim cannot make."""
-
-    summary: str
-    witness: dict[str, Any]
-    measured: float | None = None
-    allowed: float | None = None
-    unit: str | None = None
-
-
 @dataclass(frozen=True)
-class Tally(Sums):
+class SufficientStatistics(Sums):
     """A check's state. What it yields is added up for this problem, or if `shared` for them all."""
 
     shared: ClassVar[bool] = False
 
 
-AnyTally = TypeVar("AnyTally", bound=Tally)
+AnyStatistics = TypeVar("AnyStatistics", bound=SufficientStatistics)
 
 
-class Past(dict[type[Tally], Tally]):
+class History(dict[type[SufficientStatistics], SufficientStatistics]):
     """The tallies of earlier rounds."""
 
-    def of(self, kind: type[AnyTally]) -> AnyTally:
-        return cast(AnyTally, self.get(kind) or kind())
+    def of(self, kind: type[AnyStatistics]) -> AnyStatistics:
+        return cast(AnyStatistics, self.get(kind) or kind())
 
 
 class Errors(NamedTuple):
@@ -110,9 +103,9 @@ class Passed(NamedTuple):
     remark: str = ""
 
 
-Events = Iterator[Bets | Refutation | Tally | Errors | Deviations | Passed]
-Run = Callable[[Observation, Past], Events]
-AnyRun = TypeVar("AnyRun", Run, Callable[[DriverRun, Past], Events])
+Events = Iterator[EValues | Finding | SufficientStatistics | Errors | Deviations | Passed]
+Run = Callable[[Observation, History], Events]
+AnyRun = TypeVar("AnyRun", Run, Callable[[DriverRun, History], Events])
 
 # What a round can offer, and the method that a report names for a check that needs it.
 Need = Literal[
@@ -144,15 +137,14 @@ class Chainwise(NamedTuple):
     """A check that sees each round of chains that has what it needs.
 
     One that `bets` has e-processes and a share of the false-alarm bound of its own. What a
-    `transient` one finds may be a start-up error. A `late` one sees only the longest chains.
+    `transient` one finds may be a start-up error.
     """
 
     obligation: str
     needs: Need
-    run: Callable[[Any, Past], Events]
+    run: Callable[[Any, History], Events]
     bets: bool = True
     transient: bool = False
-    late: bool = False
 
     @property
     def method(self) -> Method:

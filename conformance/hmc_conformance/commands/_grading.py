@@ -11,10 +11,11 @@ from hmc_conformance.commands._progress import progress
 from hmc_conformance.config import Options
 from hmc_conformance.errors import SamplerError
 from hmc_conformance.experiments.session import Session
-from hmc_conformance.report import Check, Plots, Report
+from hmc_conformance.report import Report
 from hmc_conformance.run import runner
 from hmc_conformance.samplers.pool import WorkerPool
 from hmc_conformance.samplers.sampler import Sampler
+from hmc_conformance.schema import Check, Plots
 from hmc_conformance.settings import Settings
 from hmc_spec.claims import CLAIMS, ClaimName
 from hmc_spec.obligations import OBLIGATIONS

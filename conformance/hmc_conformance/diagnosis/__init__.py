@@ -19,8 +19,8 @@ from hmc_conformance.diagnosis import (
     stops,
     symptoms,
 )
-from hmc_conformance.evidence.of_check import is_statistical
-from hmc_conformance.report import Cause, Finding
+from hmc_conformance.findings import Finding
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 
 # Dimensions, and gradient calls for each draw. Beyond these a round is dear to fit, and is left out
@@ -43,7 +43,7 @@ def causes(
         lasts or failures.keys() & _NO_START_UP
     )
     departs = any(
-        (it.obligation, it.method) == ("leapfrog", "trace") and not is_statistical(it)
+        (it.obligation, it.method) == ("leapfrog", "trace") and not it.is_statistical
         for it in refutations
     )
     found = [
@@ -73,9 +73,7 @@ def _explanations(
     rounds: list[Observation], failures: dict[str, Finding], departs: bool
 ) -> Iterator[Iterator[Cause]]:
     """The first that finds a cause is the only one to speak: it would mislead those after it."""
-    # Far from equilibrium a few transitions would decide a fit, and one fault can mimic another.
-    unsettled = [it for it in rounds if it.problem.scatter and not it.outside.any()]
-    rounds = _worth_reading([it for it in rounds if not it.problem.scatter])
+    rounds = _worth_reading(rounds)
     sound = [it for it in rounds if not it.outside.any()]
     every = [it for it in sound if it.traced and it.trajectory in _LEAPFROGS]
     traced = [it for it in every if len(it.visited[0]) <= _LONGEST * len(it.moved)] or every
@@ -93,7 +91,7 @@ def _explanations(
         for kind in dict.fromkeys(it.kind for it in traced):  # batches may be different code
             read = [it for it in traced if it.readable and it.kind == kind]
             yield _of_paths(read, [it for it in every if it not in traced], failures)
-    yield from _of_relatives([it for it in sound if it.trajectory == "any"], unsettled, failures)
+    yield from _of_relatives([it for it in sound if it.trajectory == "any"], failures)
     yield paths.beyond_walls(traced)
     yield symptoms.strays(rounds)
     yield symptoms.never_rejects(sound if failures.keys() & {"transition", "acceptance"} else [])
@@ -132,7 +130,7 @@ def _worth_reading(rounds: list[Observation]) -> list[Observation]:
 
 
 def _of_relatives(
-    every: list[Observation], unsettled: list[Observation], failures: dict[str, Finding]
+    every: list[Observation], failures: dict[str, Finding]
 ) -> Iterator[Iterator[Cause]]:
     """What the claim leaves free, such as Barker's rule, is no cause."""
     rounds = [it for it in every if it.readable]
@@ -144,7 +142,7 @@ def _of_relatives(
     yield (it for it in textbook if not it.valid and it.id != "jitter")
     yield decisions.unequal_totals(proposals if "acceptance" in failures else [])
     yield relatives.tuning(by_problem(smooth))
-    yield relatives.refresh(by_problem(every + unsettled))
+    yield relatives.refresh(by_problem(every))
     if not relatives.keeps_momentum(every):
         hiding = {it.problem for it in rounds if it.transitions.censored.any()}
         whole = by_problem([it for it in rounds if it.problem not in hiding])

@@ -12,7 +12,7 @@ from hmc_conformance.diagnosis.kernel import Kernel, Terms
 from hmc_conformance.diagnosis.likelihood import FLOOR, SURE, Likelihood, fit_by_problem, is_pattern
 from hmc_conformance.numerics import norm, total
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
@@ -80,9 +80,9 @@ def unequal_totals(rounds: list[Observation]) -> Iterator[Cause]:
 def _decided(observation: Observation) -> Terms:
     table, moved, previous = observation.transitions, observation.moved, observation.previous
     z, last = table.start_momentum, table.end_momentum
-    kick = table.step_size[:, None] * table.walk.scheme.opening.kick
+    kick = table.step_size[:, None] * table.trajectories.splitting.opening.kick
     found = terms(observation.problem, observation.starts, z, table.end, last, kick)
-    earlier = table.walk.energy_error[table.first + table.proposal - 2]
+    earlier = table.trajectories.energy_error[table.first + table.proposal - 2]
     rest = (
         table.end.gradient * kick * (1 - observation.problem.step_size / table.step_size)[:, None]
     )

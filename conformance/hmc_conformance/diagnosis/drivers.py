@@ -7,7 +7,8 @@ import numpy as np
 from hmc_conformance.causes import named
 from hmc_conformance.checks.chains import fixed_kernel, warm_up
 from hmc_conformance.diagnosis.likelihood import DECISIVE
-from hmc_conformance.report import Cause, Finding
+from hmc_conformance.findings import Finding
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 
 _INVERTED = -0.25  # a power of the variances, that noise does not give

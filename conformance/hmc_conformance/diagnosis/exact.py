@@ -10,7 +10,7 @@ from hmc_conformance.diagnosis.hypotheses import HYPOTHESES
 from hmc_conformance.diagnosis.kernel import Hypothesis, Kernel, factor_text
 from hmc_conformance.numerics import UNIT_ROUNDOFF
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 from hmc_reference.arithmetic import Floats
 
 FEWEST = 3  # rows that the reference misses and a hypothesis explains, for it to be named

@@ -8,7 +8,7 @@ import numpy as np
 
 from hmc_conformance.causes import named
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import AcceptRule, metropolis
 from hmc_reference.leapfrog import drift, kick

@@ -8,7 +8,7 @@ import scipy  # which loads `optimize` only when it is used
 
 from hmc_conformance.diagnosis.hypotheses import HYPOTHESES
 from hmc_conformance.diagnosis.kernel import Hypothesis, Kernel
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 
 SURE = 5  # standard errors, for a pattern
 FLOOR = 1e-5  # the chance allowed to an outcome that a kernel forbids

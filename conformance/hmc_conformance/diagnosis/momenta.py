@@ -20,7 +20,7 @@ from hmc_conformance.diagnosis.likelihood import (
 )
 from hmc_conformance.numerics import norm
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
 
@@ -48,7 +48,7 @@ def memory(observation: Observation) -> dict[str, Floats]:
         "ones": np.ones(shape),
     }
     table = observation.transitions
-    half_kick = table.step_size[:, None] * table.walk.scheme.opening.kick
+    half_kick = table.step_size[:, None] * table.trajectories.splitting.opening.kick
     return {name: it * (half_kick if "gradient" in name else 1) for name, it in known.items()}
 
 

@@ -11,7 +11,7 @@ from hmc_conformance.diagnosis.exact import FEWEST, Exact, fit_exactly, float32_
 from hmc_conformance.diagnosis.kernel import Hypothesis, Kernel
 from hmc_conformance.numerics import norm
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.integrator_fit import counted_paths, last_triples
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.readers import leapfrog_paths
@@ -48,7 +48,7 @@ def _lengths(group: list[Observation]) -> Iterator[Exact]:
     landings = []
     for it in (it for it in group[-_ROUNDS:] if it.trajectory == "fixed"):
         paths = it.trace if it.readable else leapfrog_paths(it, both_ways=False, probes=False)
-        landings += [paths.landing[it.moved]] if isinstance(paths, Transitions) else []
+        landings += [paths.selected[it.moved]] if isinstance(paths, Transitions) else []
     if (taken := np.concatenate([[], *landings])[:_POINTS, None]).max(initial=0) > 1:
         asked = group[0].problem.num_steps
 

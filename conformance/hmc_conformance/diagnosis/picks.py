@@ -13,7 +13,7 @@ from hmc_conformance.checks.chains.tree import standing, stops
 from hmc_conformance.diagnosis.exact import FEWEST
 from hmc_conformance.diagnosis.kernel import Kernel
 from hmc_conformance.diagnosis.likelihood import FLOOR, Likelihood, fit_likeliest, is_pattern
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
 from hmc_reference.nuts import in_proportion
@@ -56,7 +56,7 @@ def selection(rounds: list[Observation], long: list[Observation]) -> Iterator[Ca
 
 def _sorted_out(rounds: list[Observation]) -> tuple[list[Picks], list[Picks], int]:
     """By size, the trees that stopped and those at the limit; and the draws from outside them."""
-    forest = [(group, it.transitions.landing) for it in rounds for group in it.forest]
+    forest = [(group, it.transitions.selected) for it in rounds for group in it.forest]
     rules = standing(stops([group for group, _ in forest]))
     stopped: dict[int, list[Picks]] = defaultdict(list)
     limited: list[Picks] = []

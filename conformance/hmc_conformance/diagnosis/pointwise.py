@@ -12,8 +12,9 @@ from hmc_conformance.checks.pointwise.rounding import SAFETY
 from hmc_conformance.diagnosis.decisions import ACCEPT_STEP, terms
 from hmc_conformance.diagnosis.exact import Exact, fit_exactly, float32_rounding
 from hmc_conformance.diagnosis.paths import STEP
+from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import UNIT_ROUNDOFF
-from hmc_conformance.report import Cause, Finding
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.whitening import whitening_of
 from hmc_reference.arithmetic import Floats
 

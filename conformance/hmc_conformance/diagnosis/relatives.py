@@ -11,7 +11,7 @@ from hmc_conformance.checks.chains.acceptance import judged
 from hmc_conformance.checks.chains.tuning import LEAST_SPREAD, SETTINGS, features, settings
 from hmc_conformance.diagnosis.likelihood import DECISIVE, SURE, is_pattern
 from hmc_conformance.numerics import Flags, norm, total
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.refreshes import Products, Refreshes
 from hmc_reference.arithmetic import FLOAT64, Floats
@@ -27,7 +27,7 @@ _MOST_HIDDEN = 0.1  # of a problem's paths, beyond which leaving them out could 
 
 
 def splitting(rounds: list[Observation]) -> Iterator[Cause]:
-    for scheme in (it.transitions.walk.scheme for it in rounds[:1]):
+    for scheme in (it.transitions.trajectories.splitting for it in rounds[:1]):
         if not scheme.is_palindrome:
             yield named("lopsided-splitting", f"Each step is {scheme.description}.")
 
@@ -44,7 +44,7 @@ def tuning(groups: list[list[Observation]]) -> Iterator[Cause]:
 
 def _gains(group: list[Observation], index: int) -> Floats:
     """In log likelihood, beyond chance, over a fit to the last value of the setting alone."""
-    hidden = [it.transitions.censored | (it.transitions.wild & bool(index)) for it in group]
+    hidden = [it.transitions.censored | (it.transitions.divergent & bool(index)) for it in group]
     if np.concatenate(hidden).mean() > _MOST_HIDDEN:
         return np.zeros(2)
     parts = zip(*(_regressors(it, index) for it in group), strict=True)
@@ -89,7 +89,7 @@ def _mean(rows: Floats) -> Floats:
 def _regressors(observation: Observation, index: int) -> tuple[Floats, ...]:
     table, previous = observation.transitions, observation.previous
     z, later = table.start_momentum, previous(table.length > 0)
-    cut_short = table.wild & bool(index)
+    cut_short = table.divergent & bool(index)
     setting = np.where(cut_short, np.nan, settings(observation)[index])
     downhill = normal.along(z, observation.starts.gradient)
     present = [features(observation.starts), normal.three(z), norm(z), downhill, np.sign(downhill)]
@@ -117,7 +117,7 @@ def refresh(groups: list[list[Observation]]) -> Iterator[Cause]:
 def counted_refreshes(rounds: list[Observation]) -> Iterator[Cause]:
     """No rule can be fitted, since a refresh before the first step or after the last is unseen."""
     columns = [np.zeros((3, 0))]
-    for it in (it for it in rounds if it.transitions.walk.inner):
+    for it in (it for it in rounds if it.transitions.trajectories.inner):
         table, error = it.transitions, it.transitions.energy_error
         kinetic = (norm(table.end_momentum) ** 2 - norm(table.start_momentum) ** 2) / 2
         heat = table.end.potential - it.starts.potential + kinetic - error
@@ -138,14 +138,16 @@ def keeps_momentum(rounds: list[Observation]) -> bool:
 def _after(rounds: list[Observation], event: Callable[[Flags, Flags], Flags]) -> list[Refreshes]:
     """`event` is told whether each transition moved, and whether it was wild."""
     return [
-        rows.at(it.previous(event(it.moved, it.paths.wild)) & rows.known)
+        rows.at(it.previous(event(it.moved, it.paths.divergent)) & rows.known)
         for it in rounds
         if it.paths and (rows := it.paths.refreshes)
     ]
 
 
 def _within(rounds: list[Observation]) -> list[Refreshes]:
-    return [it.paths.walk.inner for it in rounds if it.paths and it.paths.walk.inner]
+    return [
+        it.paths.trajectories.inner for it in rounds if it.paths and it.paths.trajectories.inner
+    ]
 
 
 def _products(refreshes: list[Refreshes]) -> Products:
@@ -187,11 +189,16 @@ def _fresh_part(groups: list[list[Refreshes]]) -> list[Cause]:
 def window(rounds: list[Observation], failures: set[str]) -> Iterator[Cause]:
     """A sampler that falls back on an earlier point only at a wall reads as one, but is none."""
     tables = [it.transitions for it in rounds if it.transitions.ending == "window"]
-    if not any((~it.wild & (it.landing != 0) & (it.landing != it.proposal)).any() for it in tables):
+    if not any(
+        (~it.divergent & (it.selected != 0) & (it.selected != it.proposal)).any() for it in tables
+    ):
         return
     if "window" in failures:
-        length = np.concatenate([it.length[~it.wild] for it in tables])
-        turns = (np.logical_or.reduceat(it.walk.step < 0, it.first)[~it.wild] for it in tables)
+        length = np.concatenate([it.length[~it.divergent] for it in tables])
+        turns = (
+            np.logical_or.reduceat(it.trajectories.step < 0, it.first)[~it.divergent]
+            for it in tables
+        )
         seen, due = 1 - np.concatenate([*turns]).mean(), np.mean(2 / (length + 1))
         # A tree stops only after a pair of leaves, and one that never turns reads as a window.
         if seen == 1 and (length % 2).all() and any(np.ptp(it.length) for it in tables):

@@ -12,7 +12,7 @@ from hmc_conformance.diagnosis.exact import FEWEST, Exact, fit_exactly, unless
 from hmc_conformance.diagnosis.kernel import Kernel
 from hmc_conformance.diagnosis.likelihood import DECISIVE, is_pattern
 from hmc_conformance.numerics import Flags, Integers, norm, total
-from hmc_conformance.report import Cause
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.trees import DIVERGENT, MEASURES
 from hmc_reference.arithmetic import Floats
@@ -46,7 +46,7 @@ class Growth:
     def __init__(self, observation: Observation, deepest: int) -> None:
         table, self.problem = observation.transitions, observation.problem
         count = int(np.searchsorted(table.first, _NUMBERS / self.problem.dimension))
-        walk, first, length = table.walk, table.first[:count], table.length[:count]
+        walk, first, length = table.trajectories, table.first[:count], table.length[:count]
         tree, step = walk.transition[: length.sum()], walk.step[: length.sum()]
         start = first + np.arange(count) - np.minimum.reduceat(step, first).clip(max=0)
         row, visit = start[tree] + step, np.arange(len(step)) - first[tree] + 1

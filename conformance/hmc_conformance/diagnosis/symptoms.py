@@ -6,9 +6,10 @@ from itertools import permutations
 import numpy as np
 
 from hmc_conformance.causes import named
-from hmc_conformance.checks.chains.twins import implied
+from hmc_conformance.checks.chains.transition import implied
 from hmc_conformance.diagnosis.likelihood import DECISIVE, SURE
-from hmc_conformance.report import Cause, Finding
+from hmc_conformance.findings import Finding
+from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 from hmc_reference import Gaussian
 from hmc_reference.arithmetic import Floats

@@ -13,8 +13,9 @@ from hmc_conformance.draws.table import shown
 from hmc_conformance.errors import InputError
 from hmc_conformance.problem_file import read_problem
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.report import Cause, Report
+from hmc_conformance.report import Report
 from hmc_conformance.run.saved import judge_chains
+from hmc_conformance.schema import Cause
 from hmc_conformance.settings import Settings
 
 _MAY_NOT_APPLY = (

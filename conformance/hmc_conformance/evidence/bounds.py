@@ -6,7 +6,7 @@ import numpy as np
 
 from hmc_conformance.evidence.eprocess import confidence_interval
 from hmc_conformance.evidence.results import ErrorSums
-from hmc_conformance.report import Bound
+from hmc_conformance.schema import Bound
 from hmc_reference.arithmetic import Floats
 
 POOL = "all problems together"

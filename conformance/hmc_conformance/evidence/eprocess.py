@@ -84,9 +84,6 @@ class LogWealth(NamedTuple):
     def less(self, logs: Floats | float) -> "LogWealth":
         return self._replace(log_wealth=self.log_wealth - logs)
 
-    def at_most(self, log: float) -> "LogWealth":
-        return self._replace(log_wealth=np.minimum(self.log_wealth, log))
-
     def log_value(self) -> float:
         weighted = self.log_wealth + self.log_shares
         best = weighted.max()

@@ -2,22 +2,21 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from hmc_conformance.checks.registry import Chainwise, Passed, Refutation
+from hmc_conformance.causes import CauseId
+from hmc_conformance.checks.registry import Chainwise, Passed
 from hmc_conformance.evidence.bounds import POOL, Estimates
 from hmc_conformance.evidence.effects import Effects, EffectSums
 from hmc_conformance.evidence.eprocess import EProcess
-from hmc_conformance.evidence.results import ErrorSums, Event, Growth
-from hmc_conformance.report import Finding
+from hmc_conformance.evidence.results import ErrorSums, Event, LogFactors
+from hmc_conformance.findings import Basis, Finding
 
-_EVIDENCE = "(log10 of the odds against chance)"
+_EVIDENCE = "(log10 of the e-value)"
 _MOST_OF_IT = 0.7  # of the pooled log evidence, for one problem to be named as its source
-
-
-def is_statistical(finding: Finding) -> bool:
-    return finding.unit == _EVIDENCE
 
 
 class CheckEvidence:
@@ -31,15 +30,17 @@ class CheckEvidence:
         self.failure: Finding | None = None
         self._judged: Counter[str] = Counter()
         self._remark = ""
+        self._hints: dict[str, CauseId] = {}
 
     def add(self, problem: str, step_size: float, event: Event, pooled: bool) -> None:
         match event:
-            case Growth(wealth, variants):
+            case LogFactors(wealth, variants, hints):
+                self._hints |= hints
                 for variant in variants:
                     self.variants[variant].add([problem, POOL] if pooled else [problem], wealth)
                     self.variants[variant].attribute((problem, step_size), wealth)
-            case Refutation() if not self.failure:
-                self.failure = self._finding(status="fail", problem=problem, **event._asdict())
+            case Finding() if not self.failure:
+                self.failure = replace(self._located(event), problem=problem)
             case ErrorSums():
                 self.estimates.add(problem, event)
             case EffectSums():
@@ -78,8 +79,7 @@ class CheckEvidence:
         best = max(log_values, key=process.weighted)
         single = max((place for place in log_values if place != POOL), key=log_values.__getitem__)
         place = single if log_values[single] > _MOST_OF_IT * log_values[best] else best
-        late = "The error lasts to the end of long chains. " if self.check.late else ""
-        summary = late + process.wealth[best].strongest()
+        summary = process.wealth[best].strongest()
         witness = {"transitions": spent, **self.estimates.means(place)}
         if effect := self._effects.clearest(None if place == POOL else place):
             summary += f" {effect.sentence()}"
@@ -96,9 +96,13 @@ class CheckEvidence:
             measured=round(process.peak / np.log(10), 1),
             allowed=round(self.threshold / np.log(10), 1),
             unit=_EVIDENCE,
+            basis=Basis.E_VALUE,
+            hint=self._hints.get(process.wealth[best].strongest()),
             transient=self.check.transient,
         )
 
-    def _finding(self, **fields: object) -> Finding:
-        known = {"obligation": self.check.obligation, "method": self.check.method}
-        return Finding.model_validate(known | fields)
+    def _finding(self, **fields: Any) -> Finding:
+        return self._located(Finding(**fields))
+
+    def _located(self, finding: Finding) -> Finding:
+        return replace(finding, obligation=self.check.obligation, method=self.check.method)

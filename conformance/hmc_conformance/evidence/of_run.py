@@ -2,17 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hmc_conformance.checks.registry import CHAINWISE, Need, Past, Tally
+from hmc_conformance.checks.registry import CHAINWISE, History, Need, SufficientStatistics
 from hmc_conformance.evidence.bounds import POOL
-from hmc_conformance.evidence.of_check import CheckEvidence, is_statistical
+from hmc_conformance.evidence.of_check import CheckEvidence
 from hmc_conformance.evidence.results import Result
 from hmc_conformance.experiments.record import Refusal
+from hmc_conformance.findings import Finding
 from hmc_conformance.problems.plan import Plan
-from hmc_conformance.report import Bound, Finding
+from hmc_conformance.schema import Bound
 from hmc_conformance.settings import Settings
 from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
 
@@ -31,14 +33,11 @@ class Source(NamedTuple):
 
 
 def false_alarm_shares(obligations: Collection[str], absent: Collection[Need]) -> dict[str, float]:
-    """δ is split evenly among the obligations that can bet, and then among each one's checks.
-
-    A late check sees nothing until another has failed, so it takes no part of their δ.
-    """
+    """δ is split evenly among the obligations that can bet, and then among each one's checks."""
     betting = {
         name: it.obligation
         for name, it in CHAINWISE.items()
-        if it.bets and not it.late and it.obligation in obligations and it.needs not in absent
+        if it.bets and it.obligation in obligations and it.needs not in absent
     }
     counts = Counter(betting.values())
     return {name: 1 / counts[obligation] / len(counts) for name, obligation in betting.items()}
@@ -59,7 +58,6 @@ class RunEvidence:
         }
         # The split is the same whichever obligations were asked for.
         shares = false_alarm_shares(self._obligations, [need for need in never if never[need]])
-        shares |= {name: 1 for name, check in CHAINWISE.items() if check.late}
         bound = settings.false_alarm / (1 + batched)
         self.checks = {
             (batch, name): CheckEvidence(check, places, bound * shares.get(name, 0))
@@ -68,22 +66,22 @@ class RunEvidence:
             if check.obligation in self.needed
         }
         self._pooled = {plan.name: plan.pooled for plan in plans}
-        self._tallies: dict[Source, Past] = defaultdict(Past)
+        self._tallies: dict[Source, History] = defaultdict(History)
         self._batches, self.over = 0, False
         self.pointwise: list[Finding] = []
         self.curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
 
-    def past(self, source: Source) -> Past:
-        return Past(self._tallies[source._replace(problem=POOL)] | self._tallies[source])
+    def history(self, source: Source) -> History:
+        return History(self._tallies[source._replace(problem=POOL)] | self._tallies[source])
 
-    def shared(self) -> Past:
+    def shared(self) -> History:
         """The tallies of `sample` that are common to all the problems."""
         return self._tallies[Source(POOL)]
 
-    def forget(self, source: Source, kind: type[Tally]) -> None:
+    def forget(self, source: Source, kind: type[SufficientStatistics]) -> None:
         del self._tallies[source][kind]
 
-    def pasts(self) -> list[Past]:
+    def histories(self) -> list[History]:
         return list(self._tallies.values())
 
     def add(
@@ -91,9 +89,9 @@ class RunEvidence:
     ) -> None:
         self._batches += source.batch
         for name, event, step_size in results:
-            if isinstance(event, Tally):
-                past = self._tallies[source._replace(problem=POOL) if event.shared else source]
-                past[type(event)] = past.of(type(event)) + event
+            if isinstance(event, SufficientStatistics):
+                history = self._tallies[source._replace(problem=POOL) if event.shared else source]
+                history[type(event)] = history.of(type(event)) + event
             else:
                 self.checks[source.batch, name].add(
                     source.problem, step_size, event, self._pooled[source.problem]
@@ -113,7 +111,7 @@ class RunEvidence:
         """`sample` keeps no hidden state, so what whole chains show of it lasts."""
         for each in self._through(batch=False):
             each.check = each.check._replace(transient=False)
-            each.failure = each.failure and each.failure.model_copy(update={"transient": False})
+            each.failure = each.failure and replace(each.failure, transient=False)
 
     def _forfeit(self, source: Source, chains: int, draws: int) -> None:
         """The sampler raised, perhaps for what those chains held. Every stake on them is lost."""
@@ -131,12 +129,12 @@ class RunEvidence:
         found = [finding for finding in self.pointwise if finding.status == "fail"] + [
             finding
             for batch, finding in failures
-            if not (void[batch] and is_statistical(finding))
+            if not (void[batch] and finding.is_statistical)
             or finding.obligation == UNIVERSAL_PREMISE
         ]
         misread = _misread(found)
         found = [it for it in found if it.method != "trace" or it.obligation not in misread]
-        return sorted(found, key=lambda finding: (is_statistical(finding), finding.transient))
+        return sorted(found, key=lambda finding: (finding.is_statistical, finding.transient))
 
     def failures(self) -> dict[str, Finding]:
         return {finding.obligation: finding for finding in reversed(self.refutations())}
@@ -178,7 +176,8 @@ class RunEvidence:
         for batch, each in self._trusted():
             if each.judged and not each.failure:
                 finding = each.passed()
-                finding.summary = ("In batches: " if batch else "") + finding.summary
+                if batch:
+                    finding = replace(finding, summary=f"In batches: {finding.summary}")
                 passes.setdefault((batch, finding.obligation, finding.method), finding)
         others = [finding for finding in self.pointwise if finding.status != "fail"]
         return [*self.refutations(), *others, *passes.values()]
@@ -198,7 +197,7 @@ class RunEvidence:
     @property
     def threshold(self) -> float:
         """The log evidence at which a curve's obligation fails."""
-        early = (it for it in self.checks.values() if it.check.bets and not it.check.late)
+        early = (it for it in self.checks.values() if it.check.bets)
         return min((it.threshold for it in early), default=0)
 
     def _settle(self, evidence: CheckEvidence, spent: int) -> None:
@@ -236,5 +235,5 @@ class RunEvidence:
 
 def _misread(failures: list[Finding]) -> set[str]:
     """The obligations that a trace cannot show, because a premise of its reading is false."""
-    false = {finding.obligation for finding in failures if not is_statistical(finding)}
+    false = {finding.obligation for finding in failures if not finding.is_statistical}
     return {name for name, it in OBLIGATIONS.items() if false & set(it.requires)}

@@ -1,34 +1,36 @@
 """Show one observation to the checks that can use it, and condense what they yield."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from hmc_conformance.causes import CauseId
 from hmc_conformance.checks import chains as _registers_its_checks  # noqa: F401
 from hmc_conformance.checks.registry import (
     CHAINWISE,
-    Bets,
     Deviations,
     Errors,
+    EValues,
+    History,
     Need,
     Passed,
-    Past,
-    Refutation,
-    Tally,
+    SufficientStatistics,
 )
 from hmc_conformance.evidence.effects import EffectSums
 from hmc_conformance.evidence.eprocess import LogWealth
+from hmc_conformance.findings import Finding
 from hmc_conformance.trace.driver import DriverRun
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
 
 
-class Growth(NamedTuple):
-    """Of `Bets`: what each gambler's log wealth gained."""
+class LogFactors(NamedTuple):
+    """Of `EValues`: what each gambler's log wealth gained."""
 
     wealth: LogWealth
     variants: tuple[str, ...]
+    hints: Mapping[str, CauseId]
 
 
 class ErrorSums(NamedTuple):
@@ -39,7 +41,7 @@ class ErrorSums(NamedTuple):
     limit: float
 
 
-Event = Growth | Refutation | Tally | ErrorSums | EffectSums | Passed
+Event = LogFactors | Finding | SufficientStatistics | ErrorSums | EffectSums | Passed
 
 
 class Result(NamedTuple):
@@ -52,7 +54,7 @@ class Result(NamedTuple):
 
 def run_checks(
     observation: Observation | DriverRun,
-    past: Past,
+    history: History,
     offers: Collection[Need],
     checks: Collection[str],
 ) -> list[Result]:
@@ -60,20 +62,22 @@ def run_checks(
         Result(name, event, observation.problem.step_size)
         for name, check in CHAINWISE.items()
         if name in checks and check.needs in offers
-        for event in _condensed(name, observation, past)
+        for event in _condensed(name, observation, history)
     ]
 
 
-def _condensed(name: str, observation: Observation | DriverRun, past: Past) -> Iterator[Event]:
+def _condensed(
+    name: str, observation: Observation | DriverRun, history: History
+) -> Iterator[Event]:
     staked: set[str] = set()
-    for event in CHAINWISE[name].run(observation, past):
-        if isinstance(event, Bets):
+    for event in CHAINWISE[name].run(observation, history):
+        if isinstance(event, EValues):
             # Two bets on the same draws are dependent, so their product would not be fair.
             if not CHAINWISE[name].bets or staked & set(event.variants):
                 raise ValueError(f"the check {name} bets more than its share of the bound allows")
             staked.update(event.variants)
-            wealth = LogWealth.of(event.payoffs).less(event.fee).at_most(event.most)
-            yield Growth(wealth.forfeit(event.forfeits), event.variants)
+            wealth = LogWealth.of(event.payoffs).less(event.penalty)
+            yield LogFactors(wealth.forfeit(event.forfeits), event.variants, event.hints)
         elif isinstance(event, Errors):
             values = event.values
             sums = np.array([len(values), values.sum(), values @ values])

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from hmc_conformance.problems.plan import Plan
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.scores import scorer
 from hmc_conformance.problems.standard_problems import Row, standard_problems
-from hmc_conformance.problems.starts import rescaled, validate
+from hmc_conformance.problems.starts import validate
 from hmc_conformance.problems.tuning import tuned
 from hmc_conformance.samplers.executor import Watch
 from hmc_conformance.samplers.sampler import OPTIONAL, Sampler
@@ -123,9 +123,6 @@ def built(row: Row) -> Problem:
     description = row.description()
     problem = build_problem(description, row.plan.name)
     problem.description = _listed(description)
-    if problem.draw and row.start_scales is not None:
-        scatter = partial(rescaled, problem.draw, description["target"]["mean"], row.start_scales)
-        problem.draw, problem.scatter = None, scatter
     return problem
 
 

@@ -26,7 +26,6 @@ class Plan(NamedTuple):
     warmup: int | None = None  # draws, where the sampler's own driver is run
     uneven: bool = False  # its scales differ, so it is dear until a mass is adapted
     exact: bool = True  # whether it has exact draws
-    unsettled: bool = False  # its chains start far from equilibrium, and its step is not searched
     normal: bool = True  # whether they have a known map to N(0, I)
     periodic: bool = False  # whether paths return to their own points, which a trace hides
 

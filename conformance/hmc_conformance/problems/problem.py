@@ -53,7 +53,6 @@ class Problem:
         self.mass = self.reference.mass.matrix
         self.inverse_mass = self._of_mass(FLOAT64.inverse, -1)
         self.draw: Draw | None = draw or getattr(target, "draw", None)
-        self.scatter: Draw | None = None  # the law of the starts, where they are not exact draws
         self.bounds = target.bounds
         self.start = origin_within(self.bounds) if start is None else self._checked_start(start)
 

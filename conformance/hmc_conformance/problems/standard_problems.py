@@ -5,7 +5,6 @@ richest mass that the sampler supports. So their acceptance rates do not depend 
 """
 
 from collections.abc import Callable, Iterable
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,7 +119,6 @@ class Row(NamedTuple):
     num_steps: int
     mass: MassKind
     mass_size: Any = 1
-    start_scales: Floats | None = None  # of an unsettled problem: see `starts.rescaled`
 
     def description(self) -> dict[str, Any]:
         """As a problem file would give it, but with arrays for lists."""
@@ -235,17 +233,6 @@ _FAMILY_ROWS = [
     # Against a uniform that drifts each chain is one bet, so poor proposals get many short chains.
     Row(Plan("poor proposals", 8, 3, lengths=(1, 1, 2), moves=0.3),
         _independent(_many(12)), 12, 1.5, 3, "diagonal"),
-    # An audit needs no exact start, and far from equilibrium a small error becomes a large one.
-    # Stiff coordinates that start too near or too far make ΔH large, of either sign. Slow ones that
-    # start far out make its terms far larger. So a wrong term reverses a decision that is certain.
-    Row(Plan("hot and cold starts", 50, 8, most=1500, lengths=(1, 2), unsettled=True),
-        _independent([*np.linspace(1, 1.7, 100), *_alike(100) / 10]), 200, 1, 2, "diagonal",
-        start_scales=np.repeat([*product((0.1, 0.3, 1.6, 1.9), (5, 15, 40))], 100, axis=1)),
-    # A kept momentum grows large, so each refresh shows its share, and each rejection its flip.
-    Row(Plan("long fall", 20, 0.3, most=3000, lengths=(4,), unsettled=True,
-             suits=("kept momentum",)),
-        _wall([0.8, *_alike(199) / 10], "inf", _independent), 200, 1, 2, "diagonal",
-        start_scales=np.array([[1] + [40] * 199])),
 ]
 # fmt: on
 
@@ -279,7 +266,6 @@ def _planned(row: Row) -> Row:
         dimension=row.dimension,
         num_steps=row.num_steps,
         wall=row.target.wall,
-        exact=not row.plan.unsettled,
     )
     return row._replace(plan=plan)
 

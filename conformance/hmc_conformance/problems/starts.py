@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from hmc_conformance.errors import InputError
-from hmc_conformance.problems.problem import Draw, Problem
+from hmc_conformance.problems.problem import Problem
 from hmc_reference.arithmetic import Floats
 
 _SPREAD_CHAINS, _SPREAD_DRAWS = 64, 30
@@ -13,9 +13,7 @@ _VALIDATED_DRAWS = 256
 
 
 def starts(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
-    """Independent points: exact draws, or else scattered ones, or ones around the start."""
-    if problem.scatter:
-        return problem.scatter(count, rng)
+    """Independent points: exact draws, or else ones around the start."""
     if problem.draw is None:
         return np.asarray(rng.choice(_spread_out(problem), count))
     try:
@@ -44,13 +42,6 @@ def validate(problem: Problem) -> None:
         raise InputError(f"{problem.name} cannot be run from {place}: {cause}") from error
     if problem.draw and not np.isfinite(potentials).all():
         raise InputError(f"{problem.name}: draw gave a point where the potential is not finite")
-
-
-def rescaled(
-    draw: Draw, centre: Floats, scales: Floats, count: int, rng: np.random.Generator
-) -> Floats:
-    """Each draw's offset from the centre is multiplied by a random row of the scales."""
-    return np.asarray(centre + rng.choice(scales, count) * (draw(count, rng) - centre))
 
 
 @lru_cache(32)

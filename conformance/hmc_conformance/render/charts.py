@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hmc_conformance.report import Report
+from hmc_conformance.schema import ReportData
 
 Point = tuple[float, float]
 LEFT, RIGHT, TOP, BOTTOM = 56, 440, 10, 250  # the frame, in the SVG's coordinates
@@ -52,7 +52,7 @@ class Chart(NamedTuple):
     axes: tuple[Axis, Axis] | None  # None if the run could not observe it
 
 
-def charts(report: Report) -> Iterator[Chart]:
+def charts(report: ReportData) -> Iterator[Chart]:
     if report.settings.adapted:
         yield _warm_up(report)
     yield _evidence(report)
@@ -73,7 +73,7 @@ def charts(report: Report) -> Iterator[Chart]:
     )
 
 
-def _warm_up(report: Report) -> Chart:
+def _warm_up(report: ReportData) -> Chart:
     """Of the longest warm-ups, the first on each problem."""
     plotted = [chain for chain in report.warmed if chain.steps]
     longest = max((chain.warmup for chain in plotted), default=0)
@@ -93,7 +93,7 @@ def _warm_up(report: Report) -> Chart:
     )
 
 
-def _evidence(report: Report) -> Chart:
+def _evidence(report: ReportData) -> Chart:
     refuted, threshold = _refuted(report), report.plots.threshold
     most = 3 * abs(threshold or _FARTHEST)  # beyond it, one curve would flatten all the others
     series = []
@@ -126,7 +126,7 @@ def _stairs(points: list[Point]) -> list[Point]:
     return stairs
 
 
-def _acceptance(report: Report) -> Chart:
+def _acceptance(report: ReportData) -> Chart:
     bins, chance = report.plots.acceptance, []
     for alpha, _, count in bins:
         spread = 2 * math.sqrt(abs(alpha * (1 - alpha)) / max(count, 1))
@@ -142,7 +142,7 @@ def _acceptance(report: Report) -> Chart:
     )
 
 
-def _observed(report: Report, obligation: str, points: Sequence[Point]) -> Series:
+def _observed(report: ReportData, obligation: str, points: Sequence[Point]) -> Series:
     style = "refuted" if obligation in _refuted(report) else "held"
     return Series("sampler", points, style, line=False, dots=True)
 
@@ -168,5 +168,5 @@ def _drawable(point: Point) -> bool:
     return all(abs(coordinate) <= _FARTHEST for coordinate in point)  # False for NaN
 
 
-def _refuted(report: Report) -> list[str]:
+def _refuted(report: ReportData) -> list[str]:
     return [check.obligation for check in report.checks if check.status == "fail"]

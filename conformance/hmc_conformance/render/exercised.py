@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hmc_conformance.report import Exercised, Report
+from hmc_conformance.schema import Exercised, ReportData
 
 TITLE = "What the run exercised"
 _NAMED = 2  # problems, in a line
@@ -14,7 +14,7 @@ _EVENTS = {
 }
 
 
-def summary(report: Report) -> Iterator[tuple[str, str]]:
+def summary(report: ReportData) -> Iterator[tuple[str, str]]:
     rows = report.exercised
     stays, count = sum(it.rejections for it in rows), sum(it.transitions for it in rows)
     yield "rejections", f"{stays:,} of {count:,} transitions stayed put"
@@ -38,7 +38,7 @@ def summary(report: Report) -> Iterator[tuple[str, str]]:
         yield "unknown", f"{', '.join(unknown)}: only gradient calls that can be read show them"
 
 
-def table(report: Report) -> tuple[list[str], list[list[str]]]:
+def table(report: ReportData) -> tuple[list[str], list[list[str]]]:
     """The headings, and a row for each problem."""
     columns = {
         "transitions": "transitions",
@@ -57,7 +57,7 @@ def table(report: Report) -> tuple[list[str], list[list[str]]]:
     return ["problem", *columns.values(), "step size"], rows
 
 
-def _events(report: Report) -> dict[str, tuple[str, str]]:
+def _events(report: ReportData) -> dict[str, tuple[str, str]]:
     trees = report.settings.claimed.trajectory == "tree" or any(
         it.depth_limits for it in report.exercised
     )

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from hmc_conformance.render import charts, exercised, text
-from hmc_conformance.report import Report
+from hmc_conformance.schema import ReportData
 from hmc_spec.obligations import OBLIGATIONS
 from hmc_spec.sections import section
 
@@ -17,11 +17,11 @@ for _rule in ("link_open", "link_close"):  # they lead to chapters, which do not
     _MARKDOWN.add_render_rule(_rule, lambda *_: "")
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     return _TEMPLATES.get_template("page.html").render(report=report)
 
 
-def table(report: Report) -> str:
+def table(report: ReportData) -> str:
     return _TEMPLATES.get_template("table.html").render(report=report)
 
 

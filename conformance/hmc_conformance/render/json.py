@@ -7,16 +7,16 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from hmc_conformance.report import Report
+from hmc_conformance.schema import ReportData
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     fields = report.model_dump(warnings=False)  # to JSON, a list is as good as a tuple
     return json.dumps(_portable(fields), indent=2, allow_nan=False) + "\n"
 
 
 def schema() -> dict[str, Any]:
-    generated = Report.model_json_schema(mode="serialization", schema_generator=_Schema)
+    generated = ReportData.model_json_schema(mode="serialization", schema_generator=_Schema)
     return {"$schema": _Schema.schema_dialect, **generated}
 
 

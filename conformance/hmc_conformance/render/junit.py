@@ -6,13 +6,13 @@ from xml.etree.ElementTree import Element, SubElement
 
 from hmc_conformance.render import outcomes
 from hmc_conformance.render.text import visible
-from hmc_conformance.report import Report
+from hmc_conformance.schema import ReportData
 
 _TAGS = {"fail": "failure", "error": "error", "skip": "skipped", "known": "skipped"}
 _EFFORT = {"budget", "false_alarm", "fail_fast"}  # settings that make no other test of it
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     cases = {check.obligation: outcomes.of_check(report, check) for check in report.checks}
     cases["verdict"] = outcomes.of_run(report)
     counts = Counter(_TAGS.get(outcome.kind) for outcome in cases.values())
@@ -41,7 +41,7 @@ def render(report: Report) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _title(report: Report) -> str:
+def _title(report: ReportData) -> str:
     """The sampler with its settings, since GitLab keeps only one of the cases that share a name."""
     settings = report.settings.model_dump(mode="json", exclude_defaults=True, exclude=_EFFORT)
     words = [

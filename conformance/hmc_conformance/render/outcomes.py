@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from hmc_conformance.render import terminal, text
-from hmc_conformance.report import Check, Report
+from hmc_conformance.schema import Check, ReportData
 
 
 class Outcome(NamedTuple):
@@ -12,7 +12,7 @@ class Outcome(NamedTuple):
     detail: str = ""
 
 
-def of_check(report: Report, check: Check) -> Outcome:
+def of_check(report: ReportData, check: Check) -> Outcome:
     reason = report.known_failures.get(check.obligation)
     if reason and check.status in ("pass", "fail"):
         message = text.visible(text.expectation(check.obligation, check.status, reason))
@@ -21,7 +21,7 @@ def of_check(report: Report, check: Check) -> Outcome:
     return Outcome(check.status, text.visible(check.summary), detail)
 
 
-def of_run(report: Report) -> Outcome:
+def of_run(report: ReportData) -> Outcome:
     """For what no one check shows: a run that broke off, or that could check too little."""
     if report.error or report.exit_code == 2:
         cause = report.error.cause if report.error else text.headline(report)

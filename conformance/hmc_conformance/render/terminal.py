@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hmc_conformance.render import exercised, text
-from hmc_conformance.report import Check, Failure, Report
+from hmc_conformance.schema import Check, Failure, ReportData
 
 WIDTH = 80
 _STYLES = {"pass": "green", "fail": "bold red", "skip": "yellow", "error": "bold magenta"}
@@ -23,7 +23,7 @@ _VERDICT_STYLES = {0: "bold green", 1: "bold red", 2: "bold yellow"}
 Block = RenderableType
 
 
-def show(report: Report, stream: TextIO | None = None) -> None:
+def show(report: ReportData, stream: TextIO | None = None) -> None:
     """Print the report, in colour and at the terminal's width if there is a terminal."""
     stream = stream or sys.stdout
     console = Console(file=stream)
@@ -33,11 +33,11 @@ def show(report: Report, stream: TextIO | None = None) -> None:
     stream.flush()
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     return _laid_out(_report(report))
 
 
-def render_failure(report: Report, check: Check) -> str:
+def render_failure(report: ReportData, check: Check) -> str:
     return _laid_out([*_failure(check), _causes(report)])
 
 
@@ -59,7 +59,7 @@ def _laid_out(blocks: Iterable[Block], width: int = WIDTH, colour: bool = False)
     return text.log_safe("".join(line.rstrip() + "\n" for line in page.getvalue().splitlines()))
 
 
-def _report(report: Report) -> Iterator[Block]:
+def _report(report: ReportData) -> Iterator[Block]:
     headline = _words(text.headline(report))
     headline.stylize(_VERDICT_STYLES[report.exit_code], 0, len(report.verdict))
     yield headline
@@ -90,7 +90,7 @@ def _report(report: Report) -> Iterator[Block]:
     yield from ("", _words(f"{report.sampler}: {text.footer(report)}", "dim"))
 
 
-def _causes(report: Report) -> Table:
+def _causes(report: ReportData) -> Table:
     return _labelled(("cause", cause.text) for cause in report.causes)
 
 
@@ -115,7 +115,7 @@ def _failure(check: Check) -> Iterator[Block]:
         yield f"  {label + ':':6} {text.visible(command)}"
 
 
-def _checks(report: Report) -> Table:
+def _checks(report: ReportData) -> Table:
     return _grid(
         [
             _words(check.status, _STYLES[check.status]),
@@ -127,7 +127,7 @@ def _checks(report: Report) -> Table:
     )
 
 
-def _warmed(report: Report) -> Iterator[Block]:
+def _warmed(report: ReportData) -> Iterator[Block]:
     yield _words(f"{text.WARMED_TITLE}:")
     for problem, *cells in text.warmed_rows(report):
         pairs = zip(text.WARMED_COLUMNS[1:], cells, strict=True)
@@ -135,7 +135,7 @@ def _warmed(report: Report) -> Iterator[Block]:
         yield _indented(_words("; ".join(f"{name} {it}" for name, it in pairs if it != "-")), 4)
 
 
-def _bounds(report: Report) -> Iterator[Block]:
+def _bounds(report: ReportData) -> Iterator[Block]:
     yield _words(f"{text.bounds_title(report)}:")
     groups = defaultdict(list)
     for bound in report.bounds:

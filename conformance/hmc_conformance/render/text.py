@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hmc_conformance.report import Bound, Check, Finding, Report, Warmed
+    from hmc_conformance.schema import Bound, Check, FindingRecord, ReportData, Warmed
 
 # GitHub Actions obeys a line that starts with `::`; it, Azure and TeamCity obey `##name[` anywhere.
 _LOG_COMMAND = re.compile(r"^(?:[^\S\n]|\x1b\[[\d;]*m)*:(?=:)|##\w*(?=\[)", re.MULTILINE)
@@ -26,7 +26,7 @@ def log_safe(output: str) -> str:
     return _LOG_COMMAND.sub(r"\g<0>\\", output)
 
 
-def headline(report: "Report") -> str:
+def headline(report: "ReportData") -> str:
     sentence = f"{report.verdict}: {report.summary}"
     if any(check.status == "pass" and report.surprises(check) for check in report.checks):
         return f"{sentence} A known failure now passes, which fails the run."
@@ -35,7 +35,7 @@ def headline(report: "Report") -> str:
     return sentence
 
 
-def footer(report: "Report") -> str:
+def footer(report: "ReportData") -> str:
     settings = report.settings
     parts = [
         settings.claim and f"claim {settings.claim}",
@@ -47,7 +47,7 @@ def footer(report: "Report") -> str:
     return ", ".join(filter(None, parts))
 
 
-def remarks(report: "Report") -> Iterator[str]:
+def remarks(report: "ReportData") -> Iterator[str]:
     if report.would_meet:
         yield (
             f"Nothing in this budget refutes the claim {report.would_meet}. "
@@ -73,7 +73,7 @@ def expectation(obligation: str, status: str | None, reason: str) -> str:
     return f"{obligation} is listed as a known failure, but was not checked ({reason})."
 
 
-def facts(finding: "Finding") -> Iterator[tuple[str, str]]:
+def facts(finding: "FindingRecord") -> Iterator[tuple[str, str]]:
     """What was measured, what was allowed and the witness, each with its label."""
     if finding.problem:
         yield "problem", finding.problem
@@ -99,7 +99,7 @@ WARMED_COLUMNS = (
 )
 
 
-def warmed_rows(report: "Report") -> Iterator[tuple[str, ...]]:
+def warmed_rows(report: "ReportData") -> Iterator[tuple[str, ...]]:
     """For each problem, the chain with the median step size. A dash is what was not seen."""
     for problem in dict.fromkeys(chain.problem for chain in report.warmed):
         chains = [chain for chain in report.warmed if chain.problem == problem]
@@ -130,7 +130,7 @@ def _figure(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
 
 
-def bounds_title(report: "Report") -> str:
+def bounds_title(report: "ReportData") -> str:
     unseen = report.verdict == "conforms"
     return "How large an error could have gone unseen" if unseen else "Bounds on its errors"
 

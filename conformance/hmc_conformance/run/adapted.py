@@ -8,9 +8,9 @@ from hmc_conformance.experiments.driver import RunDriver
 from hmc_conformance.experiments.session import Profile
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
 from hmc_conformance.problems.plan import Plan
-from hmc_conformance.report import Warmed
 from hmc_conformance.run.schedule import Schedule
 from hmc_conformance.run.tasks import Outcome, Round
+from hmc_conformance.schema import Warmed
 from hmc_conformance.trace.driven import OPENING_MOVES
 
 _FEWEST_DRAWS = 100

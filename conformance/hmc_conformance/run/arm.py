@@ -9,10 +9,10 @@ from hmc_conformance.evidence.of_run import Source
 from hmc_conformance.experiments.chains import RunChains
 from hmc_conformance.experiments.resumed import Resume
 from hmc_conformance.problems.plan import Plan
-from hmc_conformance.report import Exercised
 from hmc_conformance.run.step_search import StepSearch
 from hmc_conformance.run.tasks import Round
-from hmc_conformance.trace.motion import TELLING_PAIRS
+from hmc_conformance.schema import Exercised
+from hmc_conformance.trace.chain_stats import TELLING_PAIRS
 
 _LARGEST_ROUND = 4096  # transitions
 _CACHED_NUMBERS = (
@@ -76,7 +76,10 @@ class Arm:
     @property
     def is_slow(self) -> bool:
         """Whether chains of a fair length have been run, and kept their start."""
-        return not self.search.forgets_in and self.search.motion.longest_lag >= _AUDITED_LENGTH
+        return (
+            not self.search.autocorrelation_time
+            and self.search.motion.longest_lag >= _AUDITED_LENGTH
+        )
 
     @property
     def allowance(self) -> float:
@@ -156,14 +159,14 @@ class Arm:
             trace=self.audit or (keep and self.traceable),
             late=late,
         )
-        forgets_in = self.search.motion.forgets_in(TELLING_PAIRS)
+        autocorrelation_time = self.search.motion.autocorrelation_time(TELLING_PAIRS)
         return Round(
             self.source,
             experiment,
             self.audit,
             self.traceable,
             keep,
-            settled=forgets_in and _SETTLING * forgets_in,
+            settled=autocorrelation_time and _SETTLING * autocorrelation_time,
             every_step_tried=self.search.frozen and not (self.plan.extreme or self.plan.wall),
         )
 
@@ -174,7 +177,7 @@ class Arm:
             transitions=whole.transitions,
             step_size_factor=round(self.search.scale, 9),
             rejections=whole.stays,
-            forgets_start_in=self.search.forgets_in if self.plan.exact else None,
+            forgets_start_in=self.search.autocorrelation_time if self.plan.exact else None,
             divergences=whole.divergences if whole.traced else None,
             walls=whole.walls if whole.traced else None,
             depth_limits=whole.depth_limits if whole.traced and self.trees else None,
@@ -259,7 +262,7 @@ class Arm:
         has shown, the smaller δ must be, and the longer chains should be.
         """
         motion = self.search.motion
-        forgets_in = motion.forgets_in() or max(1.5 * motion.longest_lag, 2)
-        return min(forgets_in, math.sqrt(self.spent / 8) + 2) * (
-            1 + math.sqrt(self.spent / (_EFFORT * forgets_in))
+        autocorrelation_time = motion.autocorrelation_time() or max(1.5 * motion.longest_lag, 2)
+        return min(autocorrelation_time, math.sqrt(self.spent / 8) + 2) * (
+            1 + math.sqrt(self.spent / (_EFFORT * autocorrelation_time))
         )

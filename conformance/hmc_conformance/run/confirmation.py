@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from hmc_conformance.checks.chains.start_up import EIGHTHS, SHORTEST_LATE, Course
+from hmc_conformance.checks.chains.start_up import EIGHTHS, SHORTEST_LATE, BiasProfile
 from hmc_conformance.checks.registry import CHAINWISE
 from hmc_conformance.evidence.of_run import RunEvidence, Source
 from hmc_conformance.run.arm import Arm
@@ -51,7 +51,7 @@ class Confirmation:
                 return rounds
         for arm in arms:
             if self._course(arm.source).is_stuck and arm.search.eases():
-                self._evidence.forget(arm.source, Course)
+                self._evidence.forget(arm.source, BiasProfile)
                 self._trials[arm.source].eased = True
         single = self._budget * (SINGLE_SHARE if any(arm.batch_size for arm in arms) else 1)
         unspent = single - sum(it.spent for source, it in self._trials.items() if not source.batch)
@@ -83,7 +83,7 @@ class Confirmation:
 
     def _length(self, arm: Arm, budget: float) -> int:
         """A power of two."""
-        mixing = 2 * EIGHTHS * (arm.search.forgets_in or _LONGEST)
+        mixing = 2 * EIGHTHS * (arm.search.autocorrelation_time or _LONGEST)
         length = max(budget / self._chains, min(mixing, budget / _MIXING_CHAINS))
         return int(2 ** int(math.log2(min(max(length, SHORTEST_LATE), _LONGEST))))
 
@@ -101,9 +101,9 @@ class Confirmation:
             wasted = 0
         return promise + late / threshold - wasted
 
-    def _course(self, source: Source) -> Course:
-        return self._evidence.past(source).of(Course)
+    def _course(self, source: Source) -> BiasProfile:
+        return self._evidence.history(source).of(BiasProfile)
 
     def _lead(self, source: Source, late: bool) -> float:
         fatal = (name for name, it in CHAINWISE.items() if it.obligation in self._fatal)
-        return self._evidence.lead(source, [it for it in fatal if CHAINWISE[it].late == late])
+        return 0 if late else self._evidence.lead(source, list(fatal))

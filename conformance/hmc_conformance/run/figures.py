@@ -10,10 +10,11 @@ from hmc_conformance.checks.chains.acceptance import Decisions
 from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.experiments.record import Record
 from hmc_conformance.experiments.session import Session
-from hmc_conformance.report import Finding, Plots
+from hmc_conformance.findings import Finding
+from hmc_conformance.schema import Plots
+from hmc_conformance.trace.estimate import KernelEstimate
 from hmc_conformance.trace.integrator_fit import beside_oracle, counted_paths
 from hmc_conformance.trace.observation import Observation
-from hmc_conformance.trace.seen import Seen
 
 _LEVELS = special.ndtr(np.linspace(-3, 3, 41))
 
@@ -21,8 +22,8 @@ _LEVELS = special.ndtr(np.linspace(-3, 3, 41))
 def plots(evidence: RunEvidence) -> Plots:
     """The evidence as it grew, and the decisions against α."""
     decades = np.log(10)
-    pasts = [] if "acceptance" in evidence.misread() else evidence.pasts()
-    decisions = np.zeros((3, 1)) + sum(past.of(Decisions).bins for past in pasts)
+    histories = [] if "acceptance" in evidence.misread() else evidence.histories()
+    decisions = np.zeros((3, 1)) + sum(history.of(Decisions).bins for history in histories)
     return Plots(
         evidence={
             obligation: [(spent, round(value / decades, 2)) for spent, value in curve]
@@ -33,12 +34,15 @@ def plots(evidence: RunEvidence) -> Plots:
     )
 
 
-def figures(session: Session, task: tuple[list[Record], Finding | None, Seen]) -> dict[str, Any]:
+def figures(
+    session: Session, task: tuple[list[Record], Finding | None, KernelEstimate]
+) -> dict[str, Any]:
     """The recovered momenta against their law, and one path: the one that departs, if any does."""
     records, departure, seen = task
     with np.errstate(all="ignore"):
         rounds = [
-            Observation.of(record, session, session.rng("figures"), seen=seen) for record in records
+            Observation.of(record, session, session.rng("figures"), estimate=seen)
+            for record in records
         ]
         traced = [it for it in rounds if it.traced]
         known = departure and "oracle_path" in departure.witness
@@ -66,7 +70,7 @@ def _paths(rounds: list[Observation]) -> Iterator[dict[str, Any]]:
         if observation.trajectory == "any":
             return  # no one path is claimed
         if observation.paths:
-            walk = observation.paths.walk
+            walk = observation.paths.trajectories
             forward = walk.points.position[(walk.transition == 0) & (walk.step > 0)]
             path = np.vstack([observation.starts.position[0], forward])
             yield beside_oracle(observation, path, observation.starts.gradient[0])

@@ -1,10 +1,12 @@
 """From findings to one result for each obligation: measured, inferred by the spec, or skipped."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
+from hmc_conformance.findings import Finding
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP
-from hmc_conformance.report import Bound, Cause, Check, Exercised, Finding, Plots, Status, Warmed
+from hmc_conformance.schema import Bound, Cause, Check, Exercised, Plots, Status, Warmed
 from hmc_conformance.settings import Settings
 from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
 
@@ -74,7 +76,7 @@ def _with_coverage(finding: Finding, read: int, meant: int) -> Finding:
     if (finding.method, finding.status) != ("trace", "pass") or 2 * read >= meant:
         return finding
     summary = f"The gradient calls of only {read:,} of {meant:,} transitions could be read."
-    return finding.model_copy(update={"status": "skip", "summary": summary})
+    return replace(finding, status="skip", summary=summary)
 
 
 def _inferred(obligation: str, status: Status, summary: str) -> Check:
@@ -91,7 +93,7 @@ def _measured(obligation: str, findings: list[Finding]) -> Check:
                 status=worst[0].status,
                 basis="measured" if status in ("fail", "pass") else None,
                 summary=worst[0].summary,
-                findings=worst if status == "fail" else findings,
+                findings=[each.record() for each in (worst if status == "fail" else findings)],
             )
     return Check(obligation=obligation, status="skip", basis=None, summary="")
 

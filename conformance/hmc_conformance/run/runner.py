@@ -13,7 +13,7 @@ from hmc_conformance.errors import InputError, SamplerError
 from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.experiments.record import Record
 from hmc_conformance.experiments.session import Profile, Session
-from hmc_conformance.report import Cause, Report, Warmed
+from hmc_conformance.report import Report
 from hmc_conformance.run import tasks
 from hmc_conformance.run.adapted import DriverSchedule
 from hmc_conformance.run.figures import figures, plots
@@ -23,6 +23,7 @@ from hmc_conformance.run.schedule import ChainSchedule, Schedule
 from hmc_conformance.run.tasks import Failed, Outcome, Round
 from hmc_conformance.run.verdicts import build_report, error_report
 from hmc_conformance.samplers.executor import Executor
+from hmc_conformance.schema import Cause, Warmed
 from hmc_conformance.settings import Dtype, Settings
 from hmc_spec.claims import CLAIMS, Claim
 from hmc_spec.obligations import UNIVERSAL_PREMISE
@@ -165,7 +166,7 @@ class _Run:
             task._replace(
                 number=next(self._numbers),
                 checks=frozenset(open_checks[task.source.batch]),
-                past=self.evidence.past(task.source),
+                history=self.evidence.history(task.source),
             )
             for task in wave
         ]

@@ -4,21 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hmc_conformance.checks.chains.twins import dither, least_spread
+from hmc_conformance.checks.chains.transition import dither, least_spread
 from hmc_conformance.evidence.of_run import RunEvidence, Source
 from hmc_conformance.experiments.record import Precision
 from hmc_conformance.experiments.saved import SavedRows, in_rounds
 from hmc_conformance.experiments.session import Session
 from hmc_conformance.numerics import UNIT_ROUNDOFF, norm
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.report import Exercised, Report
+from hmc_conformance.report import Report
 from hmc_conformance.run.implications import FEWEST_TRANSITIONS
 from hmc_conformance.run.runner import run
 from hmc_conformance.run.schedule import Schedule
 from hmc_conformance.run.tasks import Outcome, Round
 from hmc_conformance.samplers.executor import InlineExecutor
+from hmc_conformance.schema import Exercised
 from hmc_conformance.settings import Settings
-from hmc_conformance.trace.motion import Motion
+from hmc_conformance.trace.chain_stats import ChainStats
 from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import DEFAULT_CLAIM
 
@@ -56,7 +57,7 @@ class SavedSchedule(Schedule):
     def __init__(
         self, problem: Problem, chains: list[Floats], precision: Precision, budget: int | None
     ) -> None:
-        self._problem, self._motion, self.left_out = problem, Motion(), 0
+        self._problem, self._motion, self.left_out = problem, ChainStats(), 0
         self.total = sum(max(len(chain) - 1, 0) for chain in chains)
         self.total = min(self.total, budget or self.total)
         self._rows = self._legible(chains, precision)
@@ -72,7 +73,7 @@ class SavedSchedule(Schedule):
         ]
 
     def update(self, task: Round, outcome: Outcome) -> None:
-        self._motion += outcome.motion or Motion()
+        self._motion += outcome.motion or ChainStats()
 
     def exercised(self) -> list[Exercised]:
         count, stays = self._motion.transitions, self._motion.stays

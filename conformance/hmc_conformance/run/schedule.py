@@ -13,17 +13,16 @@ import numpy as np
 from hmc_conformance.checks.chains.acceptance import BARKER, DRIFTING, METROPOLIS
 from hmc_conformance.checks.chains.innovations import Kept
 from hmc_conformance.checks.chains.splitting import Read
-from hmc_conformance.evidence.of_check import is_statistical
 from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.experiments.chains import RunChains
 from hmc_conformance.experiments.session import Profile
 from hmc_conformance.problems.plan import Plan, Trait
-from hmc_conformance.report import Exercised
 from hmc_conformance.run.arm import MOST_NUMBERS, Arm
 from hmc_conformance.run.confirmation import Confirmation
 from hmc_conformance.run.shares import shares
 from hmc_conformance.run.step_search import Habits, StepSearch
 from hmc_conformance.run.tasks import Outcome, Round
+from hmc_conformance.schema import Exercised
 from hmc_reference.arithmetic import Floats
 
 _EARLY = 3000  # transitions in which the plans' early shares hold, and the waves grow slowly
@@ -149,7 +148,7 @@ class ChainSchedule(Schedule):
 
     def _mixing(self, arms: list[Arm], spent: int, left: int) -> list[Round]:
         """While a pass would rest on chains too short to mix: longer ones, where that is easy."""
-        mixed = sum(arm.spent for arm in self._arms if arm.search.forgets_in)
+        mixed = sum(arm.spent for arm in self._arms if arm.search.autocorrelation_time)
         is_time = _MIXING_TIME[0] < spent / self._budget < _MIXING_TIME[1]
         if not is_time or mixed > _MIXED * self._budget or self._arms[0].audit:
             return []
@@ -215,7 +214,7 @@ class ChainSchedule(Schedule):
 
     def closing(self, evidence: RunEvidence, spent: int) -> list[Round]:
         """Calls from one start. With few distinct seeds, a correct sampler could lose a bet."""
-        doubts = [finding for finding in evidence.refutations() if is_statistical(finding)]
+        doubts = [finding for finding in evidence.refutations() if finding.is_statistical]
         grave = any(it.obligation in self._fatal and not it.transient for it in doubts)
         if self._fail_fast and evidence.failures() and not (grave or (doubts and spent > _EARLY)):
             return []
@@ -234,7 +233,7 @@ class ChainSchedule(Schedule):
         if self._budget < 4 * least:
             return 0
         released = spent >= self._budget - most and not any(
-            map(is_statistical, evidence.refutations())
+            finding.is_statistical for finding in evidence.refutations()
         )
         return least if released else max(least, most)
 
@@ -260,7 +259,7 @@ class ChainSchedule(Schedule):
     def _aim(self, plan: Plan) -> float | None:
         """The share of moves to search the step for, or None to keep the problem's."""
         is_fixed = self._claim.fixed_step and (self._trees or not plan.reserve)
-        return None if is_fixed or plan.unsettled else plan.moves
+        return None if is_fixed else plan.moves
 
     def _is_batched(self, plan: Plan, plans: list[Plan]) -> bool:
         """Batches of trees are slow to compile, so they get the first and commonest dimensions."""

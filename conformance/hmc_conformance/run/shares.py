@@ -42,8 +42,7 @@ def shares(arms: list[Arm], early: bool, traits: Collection[Trait], spent: int) 
 
 
 def _planned(arm: Arm, early: bool) -> float:
-    has_shown_most = arm.plan.unsettled and arm.spent > _GLARING
-    return arm.plan.early if early and not has_shown_most else arm.plan.late
+    return arm.plan.early if early else arm.plan.late
 
 
 def _is_suited(arm: Arm, traits: Collection[Trait]) -> bool:

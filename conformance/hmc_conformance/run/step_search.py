@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from hmc_conformance.trace.motion import Motion
+from hmc_conformance.trace.chain_stats import ChainStats
 
 _RUNGS_PER_OCTAVE = 12  # an accurate integrator goes from all moves to none within a few
 _STRIDE = 4  # rungs, the least that the step changes by until the aim is bracketed
@@ -45,7 +45,7 @@ class StepSearch:
 
     def __init__(self, aim: float | None, dimension: int, habits: Habits) -> None:
         self._aim, self._dimension, self._habits = aim, dimension, habits
-        self._seen: dict[int, Motion] = defaultdict(Motion)
+        self._seen: dict[int, ChainStats] = defaultdict(ChainStats)
         self._rung: int | None = None if aim else 0
         self._ceiling, self._refusals, self._news = _HIGHEST + 1, 0, False
 
@@ -61,18 +61,20 @@ class StepSearch:
         return float(2 ** (self.rung / _RUNGS_PER_OCTAVE))
 
     @property
-    def motion(self) -> Motion:
+    def motion(self) -> ChainStats:
         """At the present step."""
-        return self._seen.get(self.rung, Motion())
+        return self._seen.get(self.rung, ChainStats())
 
     @property
-    def whole(self) -> Motion:
-        return sum(self._seen.values(), Motion())
+    def whole(self) -> ChainStats:
+        return sum(self._seen.values(), ChainStats())
 
     @property
-    def forgets_in(self) -> int | None:
+    def autocorrelation_time(self) -> int | None:
         """At the best of the steps that were tried."""
-        return min(filter(None, (it.forgets_in() for it in self._seen.values())), default=None)
+        return min(
+            filter(None, (it.autocorrelation_time() for it in self._seen.values())), default=None
+        )
 
     @property
     def is_free(self) -> bool:
@@ -91,7 +93,7 @@ class StepSearch:
     def frozen(self) -> bool:
         return _LOWEST in self._seen and not self.whole.moves and self.whole.transitions >= _FROZEN
 
-    def update(self, scale: float, motion: Motion) -> None:
+    def update(self, scale: float, motion: ChainStats) -> None:
         self._seen[round(math.log2(scale) * _RUNGS_PER_OCTAVE)] += motion
         self._habits.stays |= motion.stays > 0
         self._news = True
@@ -138,7 +140,7 @@ class StepSearch:
         """A fault can all but vanish at one step size, so in time its neighbours take turns."""
 
         def tried(rung: int) -> int:
-            return self._seen.get(rung, Motion()).transitions
+            return self._seen.get(rung, ChainStats()).transitions
 
         if tried(rung) < _EXHAUSTED or not self._habits.stays:
             return rung

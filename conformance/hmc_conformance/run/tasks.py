@@ -8,17 +8,18 @@ import numpy as np
 from hmc_conformance.checks import pointwise as _registers_its_checks  # noqa: F401
 from hmc_conformance.checks.chains.splitting import Read
 from hmc_conformance.checks.pointwise.probe import probe_of
-from hmc_conformance.checks.registry import POINTWISE, Need, Past
+from hmc_conformance.checks.registry import POINTWISE, History, Need
 from hmc_conformance.diagnosis import causes, causes_of_driver
 from hmc_conformance.evidence.of_run import Source
 from hmc_conformance.evidence.results import Result, run_checks
 from hmc_conformance.experiments.record import Experiment, Record, Refusal
 from hmc_conformance.experiments.session import Session
-from hmc_conformance.report import Cause, Finding, Warmed
+from hmc_conformance.findings import Finding
 from hmc_conformance.run.warmed import warmed
+from hmc_conformance.schema import Cause, Warmed
 from hmc_conformance.settings import Dtype
+from hmc_conformance.trace.chain_stats import ChainStats, motion
 from hmc_conformance.trace.driver import DriverRun
-from hmc_conformance.trace.motion import Motion, motion
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.transitions import Unreadable
 from hmc_reference.targets import ExactTarget
@@ -36,7 +37,7 @@ class Round(NamedTuple):
     every_step_tried: bool = False
     number: int = 0
     checks: frozenset[str] = frozenset()
-    past: Past | None = None
+    history: History | None = None
 
 
 class Outcome(NamedTuple):
@@ -44,7 +45,7 @@ class Outcome(NamedTuple):
     seconds: float  # inside the sampler
     refusal: Refusal | None
     results: Sequence[Result] = ()
-    motion: Motion | None = None
+    motion: ChainStats | None = None
     record: Record | None = None
     unreadable: str | None = None  # why an audited trace could not be read
     read: bool = False  # the trace was audited
@@ -65,14 +66,14 @@ def play(session: Session, task: Round) -> Outcome:
     outcome = Outcome(record.transitions, session.seconds - started, record.refusal)
     if not len(record.states):
         return outcome._replace(memoryless=record.memoryless)
-    past = task.past or Past()
+    history = task.history or History()
     if record.driven:
-        return _of_driver(DriverRun(session, record, rng, past.of(Read)), task, outcome)
-    observation = Observation.of(record, session, rng, task.settled, past.of(Read))
+        return _of_driver(DriverRun(session, record, rng, history.of(Read)), task, outcome)
+    observation = Observation.of(record, session, rng, task.settled, history.of(Read))
     offers = _offers(task, observation)
     trace = observation.trace if task.audit and "draws" in offers else None
     return outcome._replace(
-        results=run_checks(observation, past, offers, task.checks),
+        results=run_checks(observation, history, offers, task.checks),
         motion=motion(observation, record.evaluations) if "draws" in offers else None,
         record=record._replace(refusal=None) if task.keep else None,
         unreadable=trace.reason if isinstance(trace, Unreadable) and trace.for_good else None,
@@ -87,10 +88,10 @@ def play(session: Session, task: Round) -> Outcome:
 
 def _of_driver(run: DriverRun, task: Round, outcome: Outcome) -> Outcome:
     """The call as a whole, and then each chain's transitions after warm-up."""
-    past, audits = task.past or Past(), run.audits.values()
-    results = run_checks(run, past, {"driver"}, task.checks)
+    history, audits = task.history or History(), run.audits.values()
+    results = run_checks(run, history, {"driver"}, task.checks)
     for audit in audits:
-        results += run_checks(audit.observation, past, {"draws", "trace", "paths"}, task.checks)
+        results += run_checks(audit.observation, history, {"draws", "trace", "paths"}, task.checks)
     return outcome._replace(
         results=results,
         record=next((audit.record for audit in audits if task.keep), None),
@@ -143,7 +144,8 @@ class Failed(NamedTuple):
 @np.errstate(all="ignore")
 def diagnose(session: Session, task: Failed) -> list[Cause]:
     rounds = [
-        Observation.of(it, session, session.rng("diagnosis"), seen=task.read) for it in task.records
+        Observation.of(it, session, session.rng("diagnosis"), estimate=task.read)
+        for it in task.records
     ]
     if session.settings.adapted:
         return causes_of_driver(rounds, task.refutations)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from hmc_conformance.errors import SamplerError
-from hmc_conformance.report import Check, Failure, Report, Verdict
+from hmc_conformance.report import Report
 from hmc_conformance.run.implications import FEWEST_TRANSITIONS, Findings, results
 from hmc_conformance.run.rerun import rerun_command
+from hmc_conformance.schema import Check, Failure, Verdict
 from hmc_conformance.settings import Settings
 from hmc_spec.claims import CLAIMS, Claim, ClaimName
 from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hmc_conformance.report import Warmed
+from hmc_conformance.schema import Warmed
 from hmc_conformance.trace.driven import Audit, DrivenChain
 from hmc_conformance.trace.driver import DriverRun
+from hmc_conformance.trace.trajectories import DIVERGENCE
 from hmc_conformance.trace.transitions import Unreadable
-from hmc_conformance.trace.walk import DIVERGENCE
 from hmc_reference.arithmetic import FLOAT64
 from hmc_reference.kernel import accept_probability
 
@@ -58,7 +58,7 @@ def _of_kernel(chain: DrivenChain) -> dict[str, object]:
 
 def _of_paths(audit: Audit) -> dict[str, object]:
     table = audit.observation.transitions
-    walk, known = table.walk, table.known
+    walk, known = table.trajectories, table.known
     alpha = accept_probability(table.energy_error, FLOAT64)
     if table.ending != "proposal":
         alpha = np.add.reduceat(accept_probability(walk.energy_error, FLOAT64), table.first)

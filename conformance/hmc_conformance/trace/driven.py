@@ -13,11 +13,11 @@ from hmc_conformance.experiments.calls import GradientCalls
 from hmc_conformance.experiments.record import Precision, Record, Tuning
 from hmc_conformance.experiments.session import Session
 from hmc_conformance.numerics import Integers
-from hmc_conformance.trace.bends import Fours, bends, fours
 from hmc_conformance.trace.cuts import path_starts
-from hmc_conformance.trace.mass_fit import Kernel, fit_kernel
+from hmc_conformance.trace.estimate import KernelEstimate
+from hmc_conformance.trace.mass_fit import StepMatrix, fit_kernel
 from hmc_conformance.trace.observation import Observation
-from hmc_conformance.trace.seen import Seen
+from hmc_conformance.trace.second_differences import Fours, bends, fours
 from hmc_conformance.trace.transitions import Unreadable
 from hmc_conformance.trace.trees import keeps_direction
 from hmc_conformance.trace.whitening import Whitening
@@ -66,7 +66,7 @@ class DrivenChain:
     session: Session = field(repr=False)
     record: Record = field(repr=False)
     rng: np.random.Generator
-    seen: Seen
+    estimate: KernelEstimate
     draws: Floats
     moves: Integers
     rows: Integers
@@ -87,7 +87,7 @@ class DrivenChain:
         return self.rng.permutation(np.arange(1, int(self.rows[-1]) - 1))[:count]
 
     @cached_property
-    def kernel(self) -> Kernel | None:
+    def kernel(self) -> StepMatrix | None:
         """A path's first two points make a triple with the state, on one side of it or on both."""
         rows, state = self._sampled, self.state[self._sampled]
         onward, back = np.array([[state, rows, rows + 1], [rows, state, rows + 1]])
@@ -172,7 +172,7 @@ class DrivenChain:
             driven=None,
             tuning=self.tuning and self.tuning._replace(trajectory=_TRAJECTORIES[claimed][jitter]),
         )
-        observation = Observation.of(record, self.session, self.rng, seen=self.seen)
+        observation = Observation.of(record, self.session, self.rng, estimate=self.estimate)
         if advice := _another_claim(observation, self.session.sampler.declares_claim):
             return Unreadable(advice)
         if isinstance(observation.trace, Unreadable):
@@ -197,4 +197,4 @@ def _has_trees(observation: Observation) -> bool:
     table = observation.trace
     if isinstance(table, Unreadable):
         return False
-    return bool(keeps_direction(table).all() and (table.walk.step < 0).any())
+    return bool(keeps_direction(table).all() and (table.trajectories.step < 0).any())

@@ -11,10 +11,10 @@ from hmc_conformance.experiments.session import Session
 from hmc_conformance.numerics import Flags, Integers, total
 from hmc_conformance.problems.plan import Plan
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.trace.bends import fours
 from hmc_conformance.trace.cuts import NOWHERE, locate
 from hmc_conformance.trace.driven import OPENING_MOVES, Audit, DrivenChain
-from hmc_conformance.trace.seen import Seen
+from hmc_conformance.trace.estimate import KernelEstimate
+from hmc_conformance.trace.second_differences import fours
 from hmc_conformance.trace.transitions import Unreadable
 from hmc_reference.arithmetic import Floats
 
@@ -40,7 +40,7 @@ class DriverRun:
     session: Session
     record: Record
     rng: np.random.Generator
-    seen: Seen = field(default_factory=Seen)  # in earlier rounds
+    estimate: KernelEstimate = field(default_factory=KernelEstimate)  # in earlier rounds
 
     @property
     def problem(self) -> Problem:
@@ -87,7 +87,7 @@ class DriverRun:
                 self.session,
                 self.record,
                 self.rng,
-                self.seen,
+                self.estimate,
                 self.draws[number],
                 *found_at,
                 most_rows,

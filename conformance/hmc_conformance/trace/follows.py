@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm, total
-from hmc_conformance.trace.scheme import Scheme
+from hmc_conformance.trace.splitting import TracedSplitting
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 from hmc_reference.leapfrog import predict
@@ -47,7 +47,7 @@ class AtAnyStep:
     on that path, and is within `slack`.
     """
 
-    def __init__(self, rows: Points, scheme: Scheme) -> None:
+    def __init__(self, rows: Points, scheme: TracedSplitting) -> None:
         self.square, self.slack = np.zeros(len(rows.error)), np.full(len(rows.error), np.inf)
         self._rows, (self._r, self._s) = rows, scheme.recurrence()
         self._steepness, self._stages = norm(rows.gradient), scheme.stages

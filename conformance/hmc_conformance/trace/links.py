@@ -14,11 +14,11 @@ from hmc_conformance.trace.chains import Chains
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
-WILD_ENERGY = 50  # a path that climbs this far may be cut short: exp(-50) is no chance at all
+HOPELESS_ENERGY = 50  # a path that climbs this far may be cut short: exp(-50) is no chance at all
 _SHORT = 40  # points of a stretch, which are as quickly taken one by one
 
 
-class Table(NamedTuple):
+class Stretches(NamedTuple):
     """The points of each chain in turn, and then the states, so that any of them is a row."""
 
     rows: Points
@@ -29,14 +29,14 @@ class Table(NamedTuple):
     draws: int  # of a chain
 
     @classmethod
-    def of(cls, chains: Chains) -> "Table":
+    def of(cls, chains: Chains) -> "Stretches":
         (chain, points), states, (count, draws) = chains.visited, chains.points, chains.shape
         parts = zip(points, states, strict=True)
         rows = Points(*(np.concatenate([a, b.reshape(-1, *a.shape[1:])]) for a, b in parts))
         counts, first_state = np.bincount(chain, minlength=count), np.arange(count) * (draws + 1)
         return cls(rows, counts, 0 * counts, len(chain) + first_state, draws)
 
-    def cuts(self, *, at_moves: bool) -> "Iterator[Table]":
+    def cuts(self, *, at_moves: bool) -> "Iterator[Stretches]":
         """Short stretches are tried first, since they all advance together.
 
         All paths may be equally long. Or `at_moves`, each move may end a path.
@@ -45,12 +45,12 @@ class Table(NamedTuple):
         if not rest and (self.counts == self.counts[0]).all() and self.draws > 1:
             draw = np.tile(np.arange(self.draws), len(self.counts))
             states = self.first_state.repeat(self.draws)
-            yield Table(self.rows, np.full(len(draw), length), draw, states, self.draws)
+            yield Stretches(self.rows, np.full(len(draw), length), draw, states, self.draws)
         if at_moves and self.counts.max() > _SHORT:
             yield from self._cut_at_moves()
         yield self
 
-    def _cut_at_moves(self) -> "Iterator[Table]":
+    def _cut_at_moves(self) -> "Iterator[Stretches]":
         """A wrong cut does no harm: it does not give one path for each draw."""
         count, chains = self.counts.sum(), np.arange(len(self.counts))
         keys, states = np.split(total(self.rows.position), [count])
@@ -63,7 +63,9 @@ class Table(NamedTuple):
         chain, draw = np.r_[chains, chain], np.r_[0 * chains, draw + 1]
         turn = np.lexsort([draw, chain])
         if ((counts := np.diff(firsts[turn], append=count)) > 0).all():
-            yield Table(self.rows, counts, draw[turn], self.first_state[chain[turn]], self.draws)
+            yield Stretches(
+                self.rows, counts, draw[turn], self.first_state[chain[turn]], self.draws
+            )
 
 
 class Links(NamedTuple):
@@ -91,7 +93,7 @@ class Onward(Protocol):
 
 
 def link(
-    table: Table,
+    table: Stretches,
     follows: Follows,
     onward: Onward | None = None,
     *,
@@ -156,6 +158,6 @@ def _with_runs_filled(links: Links, reached: Flags) -> Links:
 
 def _drop_probes(last: Integers, place: Integers, parent: Integers, potential: Floats) -> Flags:
     """A path of one point was a probe, unless that point was reason enough to give up."""
-    lone = (place[last] == 1) & (potential[last] - potential[parent[last]] < WILD_ENERGY)
+    lone = (place[last] == 1) & (potential[last] - potential[parent[last]] < HOPELESS_ENERGY)
     place[last[lone]] = 0
     return np.asarray(lone)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from hmc_conformance.numerics import Flags, Integers, norm, total
-from hmc_conformance.trace.bends import Bends, ratios
+from hmc_conformance.trace.second_differences import SecondDifferences, ratios
 from hmc_reference.arithmetic import Floats
 
 # Among so many triples, or failing that more, a pair is sought that the voters agree with.
@@ -27,7 +27,7 @@ _LEAST_ERROR = 1e-13  # relative: the fitted steps hide a part of W's rounding f
 _SAME = 1e-12  # relative
 
 
-class Kernel(NamedTuple):
+class StepMatrix(NamedTuple):
     """W at the median step, as its diagonal or in full, and a bound on its relative error."""
 
     matrix: Floats
@@ -46,7 +46,7 @@ class Kernel(NamedTuple):
         return self.matrix.ndim == 1 and np.ptp(np.log(self.matrix)) <= 4 * self.error + _SAME
 
 
-def fit_kernel(triples: Bends) -> Kernel | None:
+def fit_kernel(triples: SecondDifferences) -> StepMatrix | None:
     """None unless one W explains the triples that agree. They are to come in a random order."""
     if len(triples.row) < _FEWEST:
         return None
@@ -66,7 +66,9 @@ def fit_kernel(triples: Bends) -> Kernel | None:
     return None
 
 
-def _trimmed(solver: type["_Diagonal | _Dense"], triples: Bends, steps: Floats) -> Kernel | None:
+def _trimmed(
+    solver: type["_Diagonal | _Dense"], triples: SecondDifferences, steps: Floats
+) -> StepMatrix | None:
     """In float32 a few false triples get this far. They stand out, and are dropped."""
     least = _FITTING * len(steps)
     while len(steps) >= least:
@@ -80,7 +82,7 @@ def _trimmed(solver: type["_Diagonal | _Dense"], triples: Bends, steps: Floats) 
     return None
 
 
-def _commonest(triples: Bends) -> Floats:
+def _commonest(triples: SecondDifferences) -> Floats:
     """In one dimension any triple fits at some step, so only a constant step can be read."""
     slope, error = (np.ravel(x / triples.gradient) for x in (triples.bend, triples.error))
     agree = np.abs(slope[:_VOTERS, None] - slope) < np.abs(error)
@@ -88,7 +90,7 @@ def _commonest(triples: Bends) -> Floats:
     return np.where(agree[agree.sum(axis=1).argmax()], 1, np.nan)
 
 
-def _relative_steps(triples: Bends) -> Floats:
+def _relative_steps(triples: SecondDifferences) -> Floats:
     """ε² of each true triple, up to one factor, and NaN for the others."""
     anchors = triples.at(_anchors(triples))
     if len(anchors.row) < _ANCHORS:
@@ -102,7 +104,7 @@ def _relative_steps(triples: Bends) -> Floats:
     return np.where(~disagree.any(axis=0) & (chance < _CHANCE), np.exp(estimate[0]), np.nan)
 
 
-def _anchors(triples: Bends) -> Integers:
+def _anchors(triples: SecondDifferences) -> Integers:
     """A few triples that are surely true: those that agree with the best pair, and each other."""
     log, error = ratios(*[triples.at(slice(_VOTERS))] * 2, every_pair=True)
 
@@ -123,7 +125,7 @@ def _anchors(triples: Bends) -> Integers:
 class _Diagonal:
     """Weighted least squares for each coordinate."""
 
-    def __init__(self, triples: Bends) -> None:
+    def __init__(self, triples: SecondDifferences) -> None:
         self._weight = 1 / triples.error
         self._gradient = triples.gradient * self._weight
         self._information = np.square(self._gradient).sum(axis=0)
@@ -137,7 +139,7 @@ class _Diagonal:
 
 
 class _Dense:
-    def __init__(self, triples: Bends) -> None:
+    def __init__(self, triples: SecondDifferences) -> None:
         if len(triples.bend) < 2 * triples.bend.shape[1]:
             raise linalg.LinAlgError("too few triples")
         self._weight = 1 / norm(triples.error / np.median(triples.error, axis=0))[:, None]
@@ -158,12 +160,12 @@ class _Dense:
 
 
 def _alternate(
-    solver: _Diagonal | _Dense, triples: Bends, squared_steps: Floats
-) -> tuple[Kernel, Floats]:
+    solver: _Diagonal | _Dense, triples: SecondDifferences, squared_steps: Floats
+) -> tuple[StepMatrix, Floats]:
     """Solve for W and for the steps in turn. Also gives each misfit, in tolerances."""
     for _ in range(_PASSES):
         squared_steps = squared_steps / np.median(squared_steps)
-        kernel = Kernel(solver.solve(triples.bend / squared_steps[:, None]), np.inf)
+        kernel = StepMatrix(solver.solve(triples.bend / squared_steps[:, None]), np.inf)
         kick = kernel.times(triples.gradient)
         squared_steps = total(triples.bend * triples.gradient) / total(kick * triples.gradient)
     residual = triples.bend - squared_steps[:, None] * kick

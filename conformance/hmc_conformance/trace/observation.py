@@ -11,8 +11,8 @@ from hmc_conformance.experiments.session import Session
 from hmc_conformance.numerics import Flags, total
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.trace.chains import Chains
+from hmc_conformance.trace.estimate import KernelEstimate
 from hmc_conformance.trace.readers import READERS
-from hmc_conformance.trace.seen import Seen
 from hmc_conformance.trace.transitions import Transitions, Unreadable
 from hmc_conformance.trace.trees import Trees, forest
 from hmc_reference.arithmetic import Floats
@@ -25,7 +25,7 @@ STATE_ROUNDING = 64  # unit roundoffs by which a sampler's own arithmetic may sh
 class Observation(Chains):
     trajectory: Trajectory | None = None
     settled: int | None = None  # the draws after which chains have been seen to forget their start
-    seen: Seen = field(default_factory=Seen)  # in earlier rounds
+    estimate: KernelEstimate = field(default_factory=KernelEstimate)  # in earlier rounds
     late: bool = False  # the chains are long enough to show whether an error lasts
 
     @classmethod
@@ -35,7 +35,7 @@ class Observation(Chains):
         session: Session,
         rng: np.random.Generator,
         settled: int | None = None,
-        seen: Seen | None = None,
+        estimate: KernelEstimate | None = None,
     ) -> Self:
         problem, tuning = session.problem(record.problem, record.scale), record.tuning
         problem = tuning.applied_to(problem) if tuning else problem
@@ -49,7 +49,7 @@ class Observation(Chains):
             record.calls,
             tuning.trajectory if tuning else session.settings.claimed.trajectory,
             settled,
-            seen or Seen(),
+            estimate or KernelEstimate(),
             record.late,
         )
         if observation.outside.any():
@@ -74,7 +74,7 @@ class Observation(Chains):
             return Unreadable("no trace was taken")
         if not self.traced:
             return Unreadable("its rounding errors are too large beside one step")
-        return READERS[self.trajectory](self, self.seen)
+        return READERS[self.trajectory](self, self.estimate)
 
     @property
     def readable(self) -> bool:
@@ -95,13 +95,6 @@ class Observation(Chains):
     @cached_property
     def forest(self) -> list[Trees]:
         return forest(self, self.transitions) if self.transitions.ending == "tree" else []
-
-    def last_pieces(self, count: int, of: int) -> Self:
-        """Each chain is cut into `of` equal pieces, and the last `count` become chains."""
-        length = self.shape[1] // of
-        draws = length * np.arange(of - count, of)[:, None] + np.arange(length + 1)
-        pieces = self.states[:, draws].reshape(-1, length + 1, self.problem.dimension)
-        return replace(self, states=pieces, calls=None)
 
 
 def _nudged_inside(problem: Problem, record: Record, outside: Flags) -> Floats:

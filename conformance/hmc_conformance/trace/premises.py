@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hmc_conformance.numerics import Flags, Sums, norm, total
+from hmc_conformance.numerics import Sums, norm, total
 from hmc_conformance.trace.refreshes import Refreshes
 
 _IMPLAUSIBLE = 5  # standard errors
@@ -20,7 +20,6 @@ _FEWEST_MOMENTA, _FAR_MORE = 20, 3
 _SHAPE, _SPREAD = np.array([0, 0, 1, 1, 0]), np.array([0, 0, 0, 1, 1])
 _SKEW = np.array([0, 0, 0, 30, 30])  # added to a variance: a sum of a few squares has a long tail
 _FAR, _FARTHEST = 3, 8  # standard deviations, at which a size is cut off in a square, and at all
-_BY_CHANCE = 0.005  # that a round has an odd row
 _CUT_SQUARE = special.chdtr(3, _FAR**2) + _FAR**2 * special.chdtrc(1, _FAR**2)  # its mean square
 
 
@@ -76,23 +75,3 @@ def misfit(refreshes: Refreshes, step_size: float) -> Misfit:
     scores = [size[~later].sum(), excess, lean.sum(), *varies]
     variances = [(~later).sum(), sized, len(p), 2 * len(p), 2 * len(along)]
     return Misfit(np.array(scores), np.array(variances))
-
-
-def most_won(refreshes: Refreshes, stayed: Flags) -> float:
-    """A limit on the log evidence from a round that does not keep one share, of either sign.
-
-    In unsettled chains one odd row would win any bet. It may be the first sign of a share that
-    varies, which the rows after moves have yet to show. So it counts only for the odds against
-    its having come after a stay. To lower a payoff is always fair, so the test can be rough.
-    """
-    paired = refreshes.products.count > 0
-    if not paired.any():
-        return np.inf
-    count, pp, pk, kk = (part[paired] for part in vars(refreshes.products).values())
-    stayed, across = stayed[paired], (pp - pk**2 / kk) / (count - 1)
-    usual = ~stayed | stayed.all()
-    share, spread = np.abs(pk[usual]).sum() / kk[usual].sum(), across[usual].mean()
-    gaps = (np.abs(pk) - share * kk) / np.sqrt(spread * kk * (1 + kk / kk[usual].sum()))
-    sizes = np.log(across / spread) * np.sqrt(count / 2 / (1 + 1 / usual.sum()))
-    odd = np.fmax(np.abs(gaps), np.abs(sizes)) > -special.ndtri(_BY_CHANCE / len(pp))
-    return float(-np.log(stayed.mean() or 1) * (odd & stayed).sum() if odd.any() else np.inf)

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 
 from hmc_conformance.trace.chains import Chains
+from hmc_conformance.trace.estimate import KernelEstimate
 from hmc_conformance.trace.relatives import any_relative
-from hmc_conformance.trace.scheme import LEAPFROG, Scheme
-from hmc_conformance.trace.seen import Seen
+from hmc_conformance.trace.splitting import LEAPFROG, TracedSplitting
+from hmc_conformance.trace.trajectories import walk
 from hmc_conformance.trace.transitions import Transitions, Unreadable, tabulate
-from hmc_conformance.trace.walk import walk
 from hmc_spec.claims import Trajectory
 
-Reader = Callable[[Chains, Seen], Transitions | Unreadable]
+Reader = Callable[[Chains, KernelEstimate], Transitions | Unreadable]
 
 
 def leapfrog_paths(
     chains: Chains,
-    scheme: Scheme | None = None,
+    scheme: TracedSplitting | None = None,
     *,
     both_ways: bool,
     probes: bool,
@@ -26,16 +26,16 @@ def leapfrog_paths(
     if found is None:
         return Unreadable("its gradient calls do not form one leapfrog path for each draw")
     table = tabulate(chains, found, proposal)._replace(ending="tree" if both_ways else "proposal")
-    if (chains.moved & (table.landing == 0)).any():
+    if (chains.moved & (table.selected == 0)).any():
         return Unreadable("a draw is not a point of its path", table)
     return table
 
 
-def fixed_length(chains: Chains, _: Seen) -> Transitions | Unreadable:
+def fixed_length(chains: Chains, _: KernelEstimate) -> Transitions | Unreadable:
     """Each path is whole, or had a reason to stop."""
     steps = chains.problem.num_steps
     table = leapfrog_paths(chains, both_ways=False, probes=steps > 1, proposal=steps)
-    if isinstance(table, Transitions) and ((table.length < steps) & ~table.wild).any():
+    if isinstance(table, Transitions) and ((table.length < steps) & ~table.divergent).any():
         return Unreadable("a path stops short of L steps", table)
     return table
 

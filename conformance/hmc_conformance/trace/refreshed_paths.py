@@ -8,21 +8,21 @@ import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm, total
 from hmc_conformance.trace.chains import Chains
-from hmc_conformance.trace.links import WILD_ENERGY, Table, link
+from hmc_conformance.trace.links import HOPELESS_ENERGY, Stretches, link
 from hmc_conformance.trace.refreshes import Refreshes
-from hmc_conformance.trace.walk import Paths, Walk, walked
+from hmc_conformance.trace.trajectories import Paths, Trajectories, walked
 from hmc_reference.arithmetic import Floats
 
 _LEAST_NOISE = 1e-3  # beside the momentum
 _QUIET = 0.1  # the share of refreshes that may, by chance, have less
 
 
-def refreshed_walk(chains: Chains, *, expected: bool = False) -> Walk | None:
+def refreshed_walk(chains: Chains, *, expected: bool = False) -> Trajectories | None:
     """Each path has the same number of steps, unless its gradient is no longer finite.
 
     A move is to the last of them. Unless such paths are `expected`, these must show their noise.
     """
-    table = Table.of(chains)
+    table = Stretches.of(chains)
     steps, finite = -(-table.counts.max() // table.draws), np.isfinite(total(table.rows.gradient))
     if not finite.all():
         steps = max(steps, chains.problem.num_steps)
@@ -49,7 +49,7 @@ def refreshed_walk(chains: Chains, *, expected: bool = False) -> Walk | None:
         heat[rows] += heat[rows - 1]
         tolerance[rows] += tolerance[rows - 1]
     energy_error = found.energy_error - heat
-    inner = inner.at(energy_error[later - 1] < WILD_ENERGY)
+    inner = inner.at(energy_error[later - 1] < HOPELESS_ENERGY)
     if not (expected or _is_noisy(inner)):
         return None
     return found._replace(energy_error=energy_error, energy_tolerance=tolerance, inner=inner)

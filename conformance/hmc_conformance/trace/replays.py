@@ -10,7 +10,7 @@ import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm, total
 from hmc_conformance.problems.starts import starts
-from hmc_conformance.trace.links import WILD_ENERGY
+from hmc_conformance.trace.links import HOPELESS_ENERGY
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
@@ -29,13 +29,13 @@ class Replays(NamedTuple):
     end: Points
     energy_errors: Floats
     headings: Floats  # (q - q₀)·p, which is negative once the path has turned back
-    wild: Flags
+    divergent: Flags
 
 
 def replays(observation: Observation, rows: Integers, lengths: Integers) -> Replays:
     """Of those transitions, whose step size and kept momentum must be known."""
     table, whitening = observation.transitions, observation.whitening
-    scheme, size = table.walk.scheme, table.step_size[rows, None]
+    scheme, size = table.trajectories.splitting, table.step_size[rows, None]
     here = start = _starts(observation, rows)
     p = momentum = _momenta(observation, rows)
     energy, wild = start.potential + total(p * p) / 2, np.zeros((GROUP, len(rows)), dtype=bool)
@@ -51,7 +51,7 @@ def replays(observation: Observation, rows: Integers, lengths: Integers) -> Repl
                 wild |= ~np.isfinite(here.potential)
         errors[step][:, going] = (here.potential + total(p * p) / 2 - energy)[:, going]
         headings[step][:, going] = total((here.position - start.position) * p)[:, going]
-        wild |= going & ~(errors[step] < WILD_ENERGY)
+        wild |= going & ~(errors[step] < HOPELESS_ENERGY)
     return Replays(start, momentum, here, errors, headings, wild)
 
 

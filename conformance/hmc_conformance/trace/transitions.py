@@ -6,10 +6,10 @@ import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm
 from hmc_conformance.trace.chains import Chains
-from hmc_conformance.trace.links import WILD_ENERGY
+from hmc_conformance.trace.estimate import KernelEstimate
+from hmc_conformance.trace.links import HOPELESS_ENERGY
 from hmc_conformance.trace.refreshes import Refreshes
-from hmc_conformance.trace.seen import Seen
-from hmc_conformance.trace.walk import Walk
+from hmc_conformance.trace.trajectories import Trajectories
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import Ending
@@ -26,20 +26,19 @@ class Transitions(NamedTuple):
     step_size: Floats
     length: Integers
     proposal: Integers  # the step that is proposed
-    landing: Integers  # the step that became the draw, or 0 if the chain stayed
+    selected: Integers  # the step that became the draw, or 0 if the chain stayed
     start_momentum: Floats
     end_momentum: Floats
     end: Points
     energy_error: Floats
     tolerance: Floats  # of the energy error
-    wild: Flags  # whether the path met a wall or diverged
+    divergent: Flags  # whether the path met a wall or diverged
     miss: Floats  # from the draw to the nearest point of the path
-    walk: Walk  # every step of every path
+    trajectories: Trajectories  # every step of every path
     first: Integers  # the row of `walk` at which each path begins
     ending: Ending | None = "proposal"  # None until it is clear
     refreshes: Refreshes | None = None  # where part of the momentum may be kept
-    seen: Seen = Seen()
-    most_won: float = np.inf  # by a bet that takes one share to be kept: see `premises.most_won`
+    estimate: KernelEstimate = KernelEstimate()
 
     @property
     def known(self) -> Flags:
@@ -49,21 +48,21 @@ class Transitions(NamedTuple):
     @property
     def censored(self) -> Flags:
         """Whether it may be the path's own course, and so its momentum, that hid its step size."""
-        chosen = (self.length == 1) & ~self.wild & (self.ending in ("proposal", "window"))
-        return np.asarray(~self.known & ~(chosen & (self.walk.scheme.stages == 1)))
+        chosen = (self.length == 1) & ~self.divergent & (self.ending in ("proposal", "window"))
+        return np.asarray(~self.known & ~(chosen & (self.trajectories.splitting.stages == 1)))
 
     def knowing(self, known: Flags) -> "Transitions":
         """Without what was worked out, for the other paths, from a step size that is a guess."""
         if known.all():
             return self
-        by_path, walk = np.where(known, 1, np.nan), self.walk
+        by_path, walk = np.where(known, 1, np.nan), self.trajectories
         by_point, start = by_path[walk.transition], self.start_momentum * by_path[:, None]
         return self._replace(
             step_size=self.step_size * by_path,
             start_momentum=start,
             end_momentum=self.end_momentum * by_path[:, None],
             energy_error=self.energy_error * by_path,
-            walk=walk._replace(
+            trajectories=walk._replace(
                 momentum=walk.momentum * by_point[:, None],
                 energy_error=np.where(known[walk.transition], walk.energy_error, 0),
                 start_momentum=start,
@@ -82,7 +81,7 @@ class Unreadable(NamedTuple):
     for_good: bool = True
 
 
-def tabulate(chains: Chains, walk: Walk, proposal: int | None = None) -> Transitions:
+def tabulate(chains: Chains, walk: Trajectories, proposal: int | None = None) -> Transitions:
     """The proposal is that many steps along each path, or else its last point."""
     first = np.flatnonzero(walk.step == 1)
     length = np.diff(first, append=len(walk.step))
@@ -93,7 +92,7 @@ def tabulate(chains: Chains, walk: Walk, proposal: int | None = None) -> Transit
     landing = np.zeros(len(first), dtype=int)
     landing[walk.transition[hits]] = walk.step[hits]
     miss, known = np.minimum.reduceat(gap, first), np.isfinite(walk.step_error)
-    if walk.scheme.drift_first:  # without its step size, the end of a path is not known either
+    if walk.splitting.drift_first:  # without its step size, the end of a path is not known either
         landing, miss = np.where(known, landing, chains.moved * walk.step[last]), miss * known
     terms = np.abs(chains.starts.potential) + norm(walk.start_momentum) ** 2
     rounding = ENERGY_ROUNDING * chains.precision.roundoff * terms
@@ -108,7 +107,7 @@ def tabulate(chains: Chains, walk: Walk, proposal: int | None = None) -> Transit
         walk.points.at(last),
         walk.energy_error[last],
         walk.energy_tolerance[last],
-        np.logical_or.reduceat(~(walk.energy_error < WILD_ENERGY), first) | walk.stumbled,
+        np.logical_or.reduceat(~(walk.energy_error < HOPELESS_ENERGY), first) | walk.stumbled,
         miss,
         walk,
         first,

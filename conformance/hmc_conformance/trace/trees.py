@@ -57,7 +57,7 @@ class Trees(NamedTuple):
 
 def keeps_direction(table: Transitions) -> NDArray[Any]:
     """For each point, whether it goes the way of the doubling that it belongs to."""
-    step, first = table.walk.step, table.first[table.walk.transition]
+    step, first = table.trajectories.step, table.first[table.trajectories.transition]
     doubling = np.log2(np.arange(len(first)) - first + 1).astype(int)
     return np.asarray(np.sign(step) == np.sign(step[first + 2**doubling - 1]))
 
@@ -71,7 +71,7 @@ def forest(chains: Chains, table: Transitions) -> list[Trees]:
 
 
 def _trees(chains: Chains, table: Transitions) -> Iterator[Trees]:
-    walk, first = table.walk, table.first
+    walk, first = table.trajectories, table.first
     depths = (np.log2(table.length).astype(int) + 1) * table.known
     for depth in np.unique(depths[table.known]):
         chosen = np.flatnonzero(depths == depth)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hmc_conformance import check
-from hmc_conformance.catalogue import ENTRIES, Plain
-from hmc_conformance.checks.registry import CHAINWISE, Bets, Chainwise, Refutation
+from hmc_conformance.catalogue import Plain
+from hmc_conformance.checks.registry import CHAINWISE, Chainwise, EValues
 from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.problems.plan import Plan
 from hmc_conformance.settings import Settings
@@ -17,27 +17,17 @@ from hmc_spec.claims import CLAIMS
 def test_the_checks_chances_of_a_false_alarm_add_up_to_the_bound(claim, batched):
     settings = Settings(claim=claim, false_alarm=0.01)
     evidence = RunEvidence([Plan("one"), Plan("another", normal=False)], settings, batched)
-    betting = [each for each in evidence.checks.values() if each.check.bets and not each.check.late]
+    betting = [each for each in evidence.checks.values() if each.check.bets]
     assert len(betting) > 1
     assert sum(np.exp(-each.threshold) for each in betting) == pytest.approx(0.01)
-
-
-def test_a_late_check_sees_nothing_until_another_has_failed(monkeypatch):
-    def refutes(observation, past):
-        yield from [Refutation("It saw a late round.", {})] * observation.late
-
-    monkeypatch.setitem(CHAINWISE, "progress: late", Chainwise("progress", "draws", refutes, False))
-    assert check(Plain, claim="reversible", budget=3000)["progress"].status == "pass"
-    at_rest = ENTRIES["StartsAtRest"].adapter
-    assert check(at_rest, budget=3000)["progress"].summary == "It saw a late round."
 
 
 def winning(times):
     """One bet reaches e¹², which is short of the bound. Two multiplied would pass it."""
 
-    def run(observation, past):
+    def run(observation, history):
         payoff = np.exp(12 * len(observation.moved) / 1000)
-        yield from [Bets({"A lucky bet.": np.array([[payoff]])})] * times
+        yield from [EValues({"A lucky bet.": np.array([[payoff]])})] * times
 
     return Chainwise("progress", "draws", run)
 

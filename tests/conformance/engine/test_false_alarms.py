@@ -10,8 +10,8 @@ from hmc_conformance import check
 from hmc_conformance.catalogue import ENTRIES
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.chains.acceptance import BARKER, DRIFTING, METROPOLIS
-from hmc_conformance.checks.chains.twins import WAYS
-from hmc_conformance.checks.registry import CHAINWISE, Bets
+from hmc_conformance.checks.chains.transition import WAYS
+from hmc_conformance.checks.registry import CHAINWISE, EValues
 from hmc_conformance.evidence.eprocess import LogWealth, confidence_interval
 
 FAMILY = {"claim": "hmc-family", "budget": 8000}
@@ -22,12 +22,12 @@ def payoffs_of_a_run(monkeypatch, name, **settings):
     offered, variants = defaultdict(list), np.atleast_1d(settings.get("variant", next(iter(WAYS))))
 
     def recording(name, run):
-        def recorded(observation, past):
-            for event in run(observation, past):
-                if isinstance(event, Bets) and {"", *variants} & {*event.variants}:
+        def recorded(observation, history):
+            for event in run(observation, history):
+                if isinstance(event, EValues) and {"", *variants} & {*event.variants}:
                     for label, rows in event.payoffs.items():
                         offered[name, label].append(
-                            rows * np.exp(-event.fee / max(rows.shape[1], 1))
+                            rows * np.exp(-event.penalty / max(rows.shape[1], 1))
                         )
                 yield event
 

@@ -5,7 +5,7 @@ import pytest
 
 from hmc_conformance import check
 from hmc_conformance.catalogue import ENTRIES
-from hmc_conformance.trace import links, walk
+from hmc_conformance.trace import links, trajectories
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from hmc_conformance.trace import links, walk
     ],
 )
 def test_cuts_and_whole_runs_give_the_paths_that_single_steps_do(monkeypatch, name, claim):
-    real, compared = walk.Paths.of, []
+    real, compared = trajectories.Paths.of, []
 
     def recorded(chains, table, found):
         paths = real(chains, table, found)
@@ -32,7 +32,7 @@ def test_cuts_and_whole_runs_give_the_paths_that_single_steps_do(monkeypatch, na
         check(ENTRIES[name].adapter, claim=claim, budget=300)
         return np.hstack([it for it in compared if it])
 
-    monkeypatch.setattr(walk.Paths, "of", recorded)
+    monkeypatch.setattr(trajectories.Paths, "of", recorded)
     by_runs, by_steps = paths_found(2), paths_found(10**9)
     assert by_steps.shape[1] > 300
     assert np.array_equal(by_runs, by_steps)

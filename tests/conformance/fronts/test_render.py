@@ -14,9 +14,11 @@ import pytest
 
 from hmc_conformance import check
 from hmc_conformance.catalogue import ENTRIES
+from hmc_conformance.findings import Finding
 from hmc_conformance.render import charts, html, junit, terminal
 from hmc_conformance.render import json as json_format
-from hmc_conformance.report import Bound, Cause, Check, Exercised, Failure, Finding, Plots, Report
+from hmc_conformance.report import Report
+from hmc_conformance.schema import Bound, Cause, Check, Exercised, Failure, Plots
 from hmc_conformance.settings import Settings
 
 AWKWARD = (

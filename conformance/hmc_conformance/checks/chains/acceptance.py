@@ -7,17 +7,17 @@ import numpy as np
 
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.registry import (
-    Bets,
     Errors,
+    EValues,
     Events,
+    History,
     Passed,
-    Past,
-    Refutation,
-    Tally,
+    SufficientStatistics,
     chainwise,
 )
+from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import Flags, mean_along, norm, total
-from hmc_conformance.trace.links import WILD_ENERGY
+from hmc_conformance.trace.links import HOPELESS_ENERGY
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.transitions import ENERGY_ROUNDING
 from hmc_conformance.trace.trees import DIVERGENT
@@ -42,7 +42,7 @@ METROPOLIS, DRIFTING, BARKER = "Metropolis's rule", "a uniform that drifts", "Ba
 
 
 @dataclass(frozen=True)
-class RuleOdds(Tally):
+class RuleOdds(SufficientStatistics):
     """Of Metropolis's rule against Barker's."""
 
     shared = True
@@ -50,7 +50,7 @@ class RuleOdds(Tally):
 
 
 @dataclass(frozen=True)
-class Decisions(Tally):
+class Decisions(SufficientStatistics):
     """By bins of α: the sum of α, the moves and the count."""
 
     shared = True
@@ -58,7 +58,7 @@ class Decisions(Tally):
 
 
 @dataclass(frozen=True)
-class Miracles(Tally):
+class ImpossibleAccepts(SufficientStatistics):
     count: int = 0
 
 
@@ -67,27 +67,27 @@ def judged(observation: Observation) -> Flags:
     table, starts = observation.transitions, observation.starts
     clear = norm(table.end.position - starts.position) > _CLEAR_MOVE * starts.error
     if observation.trajectory == "any":  # a limit on |ΔH| is valid, and may reject a deep fall
-        clear &= np.minimum.reduceat(table.walk.energy_error, table.first) > -DIVERGENT
-    return np.asarray(~table.wild & clear & table.known)
+        clear &= np.minimum.reduceat(table.trajectories.energy_error, table.first) > -DIVERGENT
+    return np.asarray(~table.divergent & clear & table.known)
 
 
 @chainwise("acceptance", needs="paths")
-def acceptance(observation: Observation, past: Past) -> Events:
+def acceptance(observation: Observation, history: History) -> Events:
     table, moved, counted = observation.transitions, observation.moved, judged(observation)
     if table.ending != "proposal":
         return
     if observation.trajectory == "any":
-        yield from _by_any_rule(observation, counted, past.of(RuleOdds).log_odds)
+        yield from _by_any_rule(observation, counted, history.of(RuleOdds).log_odds)
     else:
         yield from _certain_moves(observation, counted)
-        yield Bets(_payoffs(observation, counted, metropolis))
-    rule = barker if past.of(RuleOdds).log_odds < 0 else metropolis
+        yield EValues(_payoffs(observation, counted, metropolis))
+    rule = barker if history.of(RuleOdds).log_odds < 0 else metropolis
     alpha, moved = accept_probability(table.energy_error[counted], FLOAT64, rule), moved[counted]
     if observation.trajectory != "any":  # the bound takes the decisions to be independent
         yield Errors("error in the acceptance rate", moved - alpha, 1)
     bins = np.minimum(alpha * _BINS, _BINS - 1).astype(int)
     yield Decisions(np.array([np.bincount(bins, column, _BINS) for column in (alpha, moved, None)]))
-    if observation.trajectory != "any" or observation.seen.surely_proposes:
+    if observation.trajectory != "any" or observation.estimate.surely_proposes:
         yield Passed(len(alpha))
 
 
@@ -97,7 +97,7 @@ def _certain_moves(observation: Observation, counted: Flags) -> Events:
     if not observation.precision.coarse and certain.any():
         i = certain.argmax()
         momentum = observation.problem.root @ table.start_momentum[i]
-        yield Refutation(
+        yield Finding(
             "A proposal that lowers the energy was rejected.",
             observation.witness(i, momentum=momentum, energy_error=table.energy_error[i]),
         )
@@ -110,11 +110,11 @@ def _by_any_rule(observation: Observation, counted: Flags, log_odds: float) -> E
         payoffs = _payoffs(observation, counted, metropolis, barker(table.energy_error, FLOAT64))
         by_past = {BY_PAST: payoffs.pop(BY_PAST)}
         by_chain = {label: _by_chain(observation, counted, it) for label, it in payoffs.items()}
-        yield Bets(by_chain, (DRIFTING,))
+        yield EValues(by_chain, (DRIFTING,))
         # A fresh uniform is one that drifts at random, so its own bets only tell the two apart.
-        yield Bets(by_chain | by_past, (METROPOLIS,))
+        yield EValues(by_chain | by_past, (METROPOLIS,))
     if log_odds < _SETTLED:
-        yield Bets(
+        yield EValues(
             _payoffs(observation, counted, barker, *_metropolis_rivals(observation)), (BARKER,)
         )
     energy_error, moved = table.energy_error[counted], observation.moved[counted]
@@ -131,7 +131,7 @@ def _metropolis_rivals(observation: Observation) -> Floats:
     table, starts = observation.transitions, observation.starts
     climb, end = table.end.potential - starts.potential, table.end_momentum
     kinetic = (norm(end) ** 2 - norm(table.start_momentum) ** 2) / 2
-    time = table.step_size[:, None] * table.walk.scheme.closing.kick
+    time = table.step_size[:, None] * table.trajectories.splitting.closing.kick
     # What K at the end would gain by more of the last kick, and by its using the start's gradient
     kicks = time * np.array([table.end.gradient, table.end.gradient - starts.gradient])
     gains = total(kicks * (end + kicks / 2))
@@ -199,18 +199,18 @@ def _payoffs(
 
 
 @chainwise("acceptance", needs="trace", bets=False)
-def hopeless_proposals(observation: Observation, past: Past) -> Events:
+def hopeless_proposals(observation: Observation, history: History) -> Events:
     """What `acceptance` leaves unjudged: a path that ends where α is 0 must be rejected."""
     if not observation.readable or observation.transitions.ending != "proposal":
         return
     table = observation.transitions
-    hopeless = observation.moved & (table.landing == table.proposal)
-    hopeless &= table.energy_error - table.tolerance > WILD_ENERGY + _credit(observation)
-    yield (miracles := Miracles(hopeless.sum()))
+    hopeless = observation.moved & (table.selected == table.proposal)
+    hopeless &= table.energy_error - table.tolerance > HOPELESS_ENERGY + _credit(observation)
+    yield (miracles := ImpossibleAccepts(hopeless.sum()))
     allowed = _FLOAT32_MIRACLES if observation.precision.coarse else 0
-    if hopeless.any() and (miracles + past.of(Miracles)).count > allowed:
+    if hopeless.any() and (miracles + history.of(ImpossibleAccepts)).count > allowed:
         i = hopeless.argmax()
-        yield Refutation(
+        yield Finding(
             "A proposal with no chance of acceptance was accepted.",
             observation.witness(i, energy_error=table.energy_error[i]),
         )

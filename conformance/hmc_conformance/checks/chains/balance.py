@@ -10,14 +10,13 @@ from typing import Any, Self
 import numpy as np
 
 from hmc_conformance.checks.chains import normal
-from hmc_conformance.checks.chains.start_up import early_and_late
-from hmc_conformance.checks.chains.waves import waves
+from hmc_conformance.checks.chains.cosine_basis import cosine_basis
 from hmc_conformance.checks.registry import (
-    Bets,
+    EValues,
     Events,
+    History,
     Passed,
-    Past,
-    Tally,
+    SufficientStatistics,
     chainwise,
     either_sign,
 )
@@ -26,11 +25,11 @@ from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
 
 _LEARNED_AXES = 12
-_WAVES = 4
+_BASIS_SIZE = 4
 
 
 @dataclass(frozen=True)
-class Flows(Tally):
+class Flows(SufficientStatistics):
     """The transitions, and by flow, the sum of the chains' totals and of their squares."""
 
     count: int = 0
@@ -56,7 +55,7 @@ class Flows(Tally):
 
 
 @dataclass(frozen=True)
-class Jumps(Tally):
+class Jumps(SufficientStatistics):
     """The moves, and the sums of their log lengths and of the squares: all the same in reverse."""
 
     count: int = 0
@@ -79,22 +78,23 @@ def _crossed(features: Floats) -> Floats:
     return np.asarray((products[:, one, another] - products[:, another, one]).T)
 
 
-@early_and_late("detailed-balance", needs="exact starts")
-def one_way_moves(observation: Observation, past: Past) -> Events:
+@chainwise("detailed-balance", needs="exact starts", transient=True)
+def one_way_moves(observation: Observation, history: History) -> Events:
     z, moved = observation.scores, observation.moved.reshape(observation.shape)
     x = np.vstack([normal.rough_radius(z), normal.three(z)])
     step, jump = np.diff(x), np.log(total(np.diff(z, axis=1) ** 2) + 1e-300) * moved
     yield (jumps := Jumps(moved.sum(), jump.sum(), np.square(jump).sum()))
     by_size = np.array([np.sign(step), np.tanh(step), np.tanh(step**3)])
-    by_jump = np.sign(step) * waves((jumps + past.of(Jumps)).standard(jump), 2)[:, None]
+    by_jump = np.sign(step) * cosine_basis((jumps + history.of(Jumps)).standard(jump), 2)[:, None]
     of_radius, *of_others = total(np.vstack([by_size, by_jump])).swapaxes(0, 1)
     by_place = [
-        _crossed(np.vstack([np.ones_like(x[:1]), it])) for it in waves(x[:2], _WAVES).swapaxes(0, 1)
+        _crossed(np.vstack([np.ones_like(x[:1]), it]))
+        for it in cosine_basis(x[:2], _BASIS_SIZE).swapaxes(0, 1)
     ]
     totals = np.vstack([of_radius, *of_others, *by_place])
     yield (flows := Flows.of(totals, moved.size))
-    each, mixture = past.of(Flows).payoffs(totals, flows)
-    yield Bets(
+    each, mixture = history.of(Flows).payoffs(totals, flows)
+    yield EValues(
         {
             "Moves outwards differ from moves inwards.": either_sign(each[: len(of_radius)]),
             "Some moves are made more often than their reverses.": either_sign(
@@ -107,7 +107,7 @@ def one_way_moves(observation: Observation, past: Past) -> Events:
 
 
 @chainwise("detailed-balance", needs="exact starts")
-def circulation(observation: Observation, past: Past) -> Events:
+def circulation(observation: Observation, history: History) -> Events:
     """A turn in a plane leaves every marginal law as it was, so no start-up error explains it."""
     z, x = (
         np.moveaxis(observation.scores[..., :_LEARNED_AXES], -1, 0),
@@ -120,7 +120,7 @@ def circulation(observation: Observation, past: Past) -> Events:
     turn = np.sign(along - np.roll(step, 1, 0) * middle)
     totals = np.vstack([total(turn), total(along), total(back), _crossed(z)])
     yield (turns := Turns.of(totals, observation.moved.size))
-    each, mixture = past.of(Turns).payoffs(totals, turns)
+    each, mixture = history.of(Turns).payoffs(totals, turns)
     fixed = either_sign(each[: 3 * len(x)])
     summary = "The chains circulate: they turn one way more often than the other."
-    yield Bets({summary: np.vstack([fixed, mixture.repeat(len(fixed), axis=0)])})
+    yield EValues({summary: np.vstack([fixed, mixture.repeat(len(fixed), axis=0)])})

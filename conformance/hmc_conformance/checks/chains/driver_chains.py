@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 
-from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, chainwise
+from hmc_conformance.checks.registry import Events, History, Passed, chainwise
+from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import norm, plain
 from hmc_conformance.trace.driver import DriverRun
 from hmc_reference.arithmetic import Floats
@@ -17,18 +18,18 @@ _DEVIATIONS = 8  # by Hoeffding's inequality, chance gets this far once in 10Â¹Â
 
 
 @chainwise("stationarity", needs="driver", bets=False)
-def finite_draws(run: DriverRun, past: Past) -> Events:
+def finite_draws(run: DriverRun, history: History) -> Events:
     """At a wall, rounding alone can carry a draw outside, so that is left to the audit."""
     stray = (
         ~np.isfinite(run.draws).all(axis=2) if run.problem.wall else ~np.isfinite(run.potentials)
     )
     for chain, draw in np.argwhere(stray & run.moved)[:1].tolist():
         witness = {"chain": chain + 1, "draw": draw + 1, "to": plain(run.draws[chain, draw])}
-        yield Refutation("A draw lies where the target has no density.", witness)
+        yield Finding("A draw lies where the target has no density.", witness)
 
 
 @chainwise("independence", needs="driver", bets=False)
-def own_seeds(run: DriverRun, past: Past) -> Events:
+def own_seeds(run: DriverRun, history: History) -> Events:
     """The first round holds two calls, so this also finds a driver that ignores its generator."""
     makers: dict[bytes, set[int]] = {}
     for chain, draw in np.argwhere(run.moved & np.isfinite(run.potentials)).tolist():
@@ -65,9 +66,9 @@ def _coincide(values: Floats, widest_gap: float, rng: np.random.Generator) -> bo
     return False
 
 
-def _shared(run: DriverRun, chains: list[int], what: str) -> Refutation:
+def _shared(run: DriverRun, chains: list[int], what: str) -> Finding:
     calls, chains_of_call = run.driven.call[chains].tolist(), run.driven.call == 0
     if calls[0] != calls[1]:
-        return Refutation(f"Calls with different generators {what}.", {"calls": 2})
+        return Finding(f"Calls with different generators {what}.", {"calls": 2}, hint="fixed-seed")
     numbers = [int(chain % chains_of_call.sum()) + 1 for chain in chains]
-    return Refutation(f"Two chains of one call {what}.", {"chains": numbers})
+    return Finding(f"Two chains of one call {what}.", {"chains": numbers}, hint="coupled-chains")

@@ -7,18 +7,18 @@ from hmc_conformance.checks.chains.acceptance import judged
 from hmc_conformance.checks.chains.innovations import innovations
 from hmc_conformance.checks.chains.tuning import SETTINGS, HiddenSteps, dependence
 from hmc_conformance.checks.registry import (
-    Bets,
+    EValues,
     Events,
+    History,
     Passed,
-    Past,
-    Refutation,
     chainwise,
     either_sign,
 )
-from hmc_conformance.trace.bends import ratios
+from hmc_conformance.findings import Finding
 from hmc_conformance.trace.driven import DrivenChain
 from hmc_conformance.trace.driver import DriverRun
 from hmc_conformance.trace.observation import Observation
+from hmc_conformance.trace.second_differences import ratios
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import accept_probability
 
@@ -31,7 +31,7 @@ _HORIZONS = (1, 16)  # transitions, within which an adapting step answers to a m
 
 
 @chainwise("fixed-kernel", needs="driver", bets=False)
-def constant_mass(run: DriverRun, past: Past) -> Events:
+def constant_mass(run: DriverRun, history: History) -> Events:
     for number, chain in run.chains.items():
         if number not in run.audits:
             yield from _two_masses(number, chain)
@@ -54,68 +54,70 @@ def _two_masses(number: int, chain: DrivenChain) -> Events:
     if len(clashes) >= _FEWEST_CLASHES + _TIMES_CHANCE * by_chance:
         rows = first.row[[early[clashes[0]], late[clashes[0]]]]
         draws = 1 + chain.moves[np.searchsorted(chain.rows, rows).clip(max=len(chain.rows) - 1)]
-        yield Refutation(
+        yield Finding(
             f"{MASS_CHANGES} Of {len(early)} pairs of leapfrog paths, {len(clashes)} fit no one "
             "mass at any two step sizes.",
             {"chain": number + 1, "near draws": draws.tolist()},
+            hint="mass-keeps-adapting",
         )
 
 
 @chainwise("fixed-kernel", needs="driver", bets=False)
-def held_steps(run: DriverRun, past: Past) -> Events:
+def held_steps(run: DriverRun, history: History) -> Events:
     """Jitter is drawn for each transition. A step that holds one value, then another, is tuned."""
     for number, audit in run.audits.items():
         table = audit.observation.transitions
         shown = np.flatnonzero(table.known)
         steps = table.step_size[shown]
-        changes = np.flatnonzero(_change(steps, table.walk.step_error[shown], 1)) + 1
+        changes = np.flatnonzero(_change(steps, table.trajectories.step_error[shown], 1)) + 1
         lengths = np.diff(changes, prepend=0, append=len(steps))
         for i in changes[(lengths[:-1] >= _HELD) & (lengths[1:] >= _HELD)][:1]:
-            yield Refutation(
+            yield Finding(
                 f"{STEP_ADAPTS} It holds one value, and then another.",
                 {
                     "chain": number + 1,
                     "draw": int(audit.draws.start + shown[i] + 1),
                     "factor": float(steps[i] / steps[i - 1]),
                 },
+                hint="endless-adaptation",
             )
 
 
 @chainwise("fixed-kernel", needs="paths")
-def step_free_of_the_chain(observation: Observation, past: Past) -> Events:
+def step_free_of_the_chain(observation: Observation, history: History) -> Events:
     """The family's own check, where the claim does not already make it."""
     if observation.trajectory != "any":
         yield HiddenSteps.of(observation.transitions.censored)
-        yield from dependence(SETTINGS.index("step size"), observation, past)
+        yield from dependence(SETTINGS.index("step size"), observation, history)
 
 
 @chainwise("fixed-kernel", needs="paths")
-def length_free_of_the_chain(observation: Observation, past: Past) -> Events:
+def length_free_of_the_chain(observation: Observation, history: History) -> Events:
     if observation.trajectory != "any":
-        yield from dependence(SETTINGS.index("length"), observation, past)
+        yield from dependence(SETTINGS.index("length"), observation, history)
 
 
 @chainwise("fixed-kernel", needs="paths")
-def later_steps(observation: Observation, past: Past) -> Events:
+def later_steps(observation: Observation, history: History) -> Events:
     """If the steps ignore the chain, each transition is as claimed even given the steps after it.
 
     Adaptation may have all but died away, so these bets are on which way the step turns, and not
     on how far. A large momentum brings a large energy error, which it answers by shrinking.
     """
     table = observation.transitions
-    turns = [_change(table.step_size, table.walk.step_error, lag) for lag in _HORIZONS]
-    lengths = np.where(table.wild | (table.ending != "proposal"), np.nan, table.length)
+    turns = [_change(table.step_size, table.trajectories.step_error, lag) for lag in _HORIZONS]
+    lengths = np.where(table.divergent | (table.ending != "proposal"), np.nan, table.length)
     turns.append(_change(lengths, np.zeros(len(lengths)), 1))
     if not np.any(turns):
         return
-    z, fresh, fee = innovations(observation, past)
+    z, fresh, penalty = innovations(observation, history)
     signs = np.where(np.multiply(turns, fresh), turns, np.nan)
     directions = np.vstack([normal.axes(z), normal.along(z, observation.starts.gradient)])
     surprise = np.zeros(len(z))
     if observation.trajectory in ("path", "jittered path"):
         alpha = accept_probability(table.energy_error, FLOAT64)
         surprise = np.where(judged(observation), observation.moved - alpha, 0)
-    yield Bets(
+    yield EValues(
         {
             f"{STEP_ADAPTS} It follows the energy.": normal.shifted(normal.radius(z) * signs, 1),
             f"{STEP_ADAPTS} It follows the decisions.": either_sign(surprise * turns),
@@ -123,8 +125,12 @@ def later_steps(observation: Observation, past: Past) -> Events:
                 normal.shifted(np.vstack([directions * signs[0], directions * signs[-1]]), 1)
             ),
         },
-        forfeits=int((table.censored | (table.wild & turns[-1].any())).sum()),
-        fee=fee,
+        forfeits=int((table.censored | (table.divergent & turns[-1].any())).sum()),
+        penalty=penalty,
+        hints={
+            f"{STEP_ADAPTS} It follows the {what}.": "endless-adaptation"
+            for what in ("energy", "decisions")
+        },
     )
 
 

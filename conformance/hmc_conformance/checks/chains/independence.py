@@ -8,14 +8,14 @@ import numpy as np
 
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.registry import (
-    Bets,
+    EValues,
     Events,
+    History,
     Passed,
-    Past,
-    Refutation,
     chainwise,
     either_sign,
 )
+from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import norm
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
@@ -24,7 +24,7 @@ _TWIN_CHAINS = 4  # even among a thousand calls, 32-bit seeds give that many wit
 
 
 @chainwise("independence", needs="one start", bets=False)
-def seeds(observation: Observation, past: Past) -> Events:
+def seeds(observation: Observation, history: History) -> Events:
     """Calls from one start, with different generators, must differ if they move at all."""
     states = observation.states
     # Chains may be alike by chance if they only repeat the start's numbers, or visit whole ones.
@@ -34,16 +34,18 @@ def seeds(observation: Observation, past: Past) -> Events:
     count, distinct = len(telling), len(np.unique(telling, axis=0))
     witness = {"from": states[0, 0].tolist(), "calls": count, "different chains": distinct}
     if count > 2 and distinct == 1:
-        yield Refutation("Calls with different generators gave the same chain.", witness)
+        yield Finding(
+            "Calls with different generators gave the same chain.", witness, hint="fixed-seed"
+        )
     elif count - distinct >= _TWIN_CHAINS:
         summary = f"{count} calls with different generators gave only {distinct} different chains."
-        yield Refutation(summary, witness)
+        yield Finding(summary, witness, hint="fixed-seed")
     elif distinct > 1:
         yield Passed(len(observation.moved), "Calls from one start gave different chains.")
 
 
 @chainwise("independence", needs="batch")
-def independence(observation: Observation, past: Past) -> Events:
+def independence(observation: Observation, history: History) -> Events:
     jump = observation.ends.position - observation.starts.position
     length = norm(jump) / (observation.problem.step_size * np.sqrt(observation.problem.dimension))
     features = {
@@ -54,11 +56,12 @@ def independence(observation: Observation, past: Past) -> Events:
         / 2,
         "The chains of a batch move by related distances.": np.tanh(length / 2),
     }
-    yield Bets(
+    yield EValues(
         {
             label: _foretold(np.subtract(*values.reshape(2, observation.shape[0] // 2, -1)))
             for label, values in features.items()
-        }
+        },
+        hints=dict.fromkeys(features, "coupled-chains"),
     )
     yield Passed(len(jump))
 

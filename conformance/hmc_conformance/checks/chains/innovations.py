@@ -1,7 +1,7 @@
 """The fresh part of each momentum, where an unknown share c of the last one may have been kept.
 
 Bets are made as if c were a guess ĉ, which uses only the past. That alone would not be fair. So
-they pay a fee, log max L(c) - log L(ĉ), where L is the likelihood of the round's momenta. A payoff
+they pay a penalty, log max L(c) - log L(ĉ), where L is the likelihood of the momenta. A payoff
 times L(ĉ) is a density, and the true c cannot beat the maximum, so they are then fair for every c
 (Wasserman, Ramdas and Balakrishnan's universal inference). It may differ from round to round.
 """
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hmc_conformance.checks.registry import Past, Tally
+from hmc_conformance.checks.registry import History, SufficientStatistics
 from hmc_conformance.numerics import Flags
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.refreshes import Products, Refreshes
@@ -22,14 +22,14 @@ _RARE = 1 / 200
 
 
 @dataclass(frozen=True)
-class Kept(Tally, Products):
+class Kept(SufficientStatistics, Products):
     """Of all the pairs so far."""
 
     shared = True
 
 
 @dataclass(frozen=True)
-class Censored(Tally):
+class Censored(SufficientStatistics):
     """Paths whose own course hid what a check bets on. To pass over them would not be fair.
 
     So their stakes are forfeited, and where that has happened often there are no more bets.
@@ -53,11 +53,11 @@ class Innovations(NamedTuple):
 
     z: Floats
     judged: Flags
-    fee: float
+    penalty: float
 
 
-def innovations(observation: Observation, past: Past) -> Innovations:
-    table, earlier = observation.transitions, past.of(Kept)
+def innovations(observation: Observation, history: History) -> Innovations:
+    table, earlier = observation.transitions, history.of(Kept)
     if not table.refreshes:
         return Innovations(table.start_momentum, table.known, 0)
     if earlier.persists:

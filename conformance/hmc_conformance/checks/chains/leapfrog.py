@@ -11,15 +11,15 @@ import numpy as np
 
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.registry import (
-    Bets,
+    EValues,
     Events,
+    History,
     Passed,
-    Past,
-    Refutation,
-    Tally,
+    SufficientStatistics,
     chainwise,
     either_sign,
 )
+from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import norm
 from hmc_conformance.trace.integrator_fit import (
     beside_oracle,
@@ -35,7 +35,7 @@ _KICKS = 512  # of a round, that are bet on
 
 
 @dataclass(frozen=True)
-class Counting(Tally):
+class Counting(SufficientStatistics):
     """The rounds with more points than steps; and by L, those with exactly as many."""
 
     shared = True
@@ -44,25 +44,25 @@ class Counting(Tally):
 
 
 @dataclass(frozen=True)
-class CountedRejections(Tally):
+class CountedRejections(SufficientStatistics):
     count: int = 0
 
 
 @chainwise("leapfrog", needs="trace", bets=False)
-def leapfrog(observation: Observation, past: Past) -> Events:
+def leapfrog(observation: Observation, history: History) -> Events:
     if observation.readable:
         yield Passed(int((observation.transitions.length > 1).sum()))
     if observation.problem.dimension < 3 and observation.precision.coarse:
         return  # two points could fit by chance
     if observation.trajectory == "fixed":
         yield from _another_length(observation)
-        yield from _another_path(observation, past)
+        yield from _another_path(observation, history)
     if not observation.readable:
         yield from _another_step(observation)
 
 
 @chainwise("leapfrog", needs="paths")
-def first_kick(observation: Observation, past: Past) -> Events:
+def first_kick(observation: Observation, history: History) -> Events:
     """A wrong first half-kick leaves no mark on the points. It is read as part of the momentum.
 
     That then leans along the change in the gradient. A momentum of the wrong size, mean or
@@ -79,17 +79,17 @@ def first_kick(observation: Observation, past: Past) -> Events:
     leaning *= observation.problem.dimension > 1
     after_move = previous(observation.moved)[:_KICKS]
     summary = "The first half-kick is missing, has the wrong size, or uses an old gradient."
-    yield Bets({summary: either_sign(np.vstack([leaning * after_move, leaning * ~after_move]))})
+    yield EValues({summary: either_sign(np.vstack([leaning * after_move, leaning * ~after_move]))})
 
 
 def _another_length(observation: Observation) -> Events:
     """A draw lies on a true leapfrog path, but not L steps along it."""
     paths, steps = observation.paths, observation.problem.num_steps
-    if paths is None or (observation.moved & (paths.landing == 0)).any():
+    if paths is None or (observation.moved & (paths.selected == 0)).any():
         return
-    for i in np.flatnonzero(observation.moved & (paths.landing != steps) & (paths.length > 1))[:1]:
-        summary = f"A draw is at leapfrog step {paths.landing[i]} of its path, and L is {steps}."
-        yield Refutation(summary, observation.witness(i), paths.landing[i], steps, "steps")
+    for i in np.flatnonzero(observation.moved & (paths.selected != steps) & (paths.length > 1))[:1]:
+        summary = f"A draw is at leapfrog step {paths.selected[i]} of its path, and L is {steps}."
+        yield Finding(summary, observation.witness(i), paths.selected[i], steps, "steps")
 
 
 def _another_step(observation: Observation) -> Events:
@@ -97,11 +97,11 @@ def _another_step(observation: Observation) -> Events:
     for fit in exact_steps(observation.problem, list(last_triples(observation))):
         if not fit.is_reference:
             summary = f"A draw is the end of a path that {fit.description}."
-            yield Refutation(summary, observation.witness(fit.transition))
+            yield Finding(summary, observation.witness(fit.transition))
             return
 
 
-def _another_path(observation: Observation, past: Past) -> Events:
+def _another_path(observation: Observation, history: History) -> Events:
     """There are exactly L new points for each draw, the last is the draw, and they do not fit.
 
     They are taken for the path once their number has followed L from one problem to another, or
@@ -113,16 +113,16 @@ def _another_path(observation: Observation, past: Past) -> Events:
     if len(observation.visited[0]) > min(on_paths, steps * len(moved)):
         yield Counting(probed=1)
         return
-    if past.of(Counting).probed or not (counted or readable):
+    if history.of(Counting).probed or not (counted or readable):
         return
     yield (counting := Counting(0, 1 * (np.arange(_MANY_STEPS + 1) == min(steps, _MANY_STEPS))))
     yield CountedRejections((~moved[counted.transition] if counted else ~moved).sum())
-    follows = np.count_nonzero((counting + past.of(Counting)).lengths) > 1
-    if counted and (follows or past.of(CountedRejections).count >= _MANY_REJECTIONS):
+    follows = np.count_nonzero((counting + history.of(Counting)).lengths) > 1
+    if counted and (follows or history.of(CountedRejections).count >= _MANY_REJECTIONS):
         departs = (counted.gap > counted.tolerance) & moved[counted.transition, None]
         for i, step in np.argwhere(departs)[:1]:
             position, gradient = counted.points.position[i], counted.points.gradient[i, 0]
-            yield Refutation(
+            yield Finding(
                 f"The path leaves the leapfrog's at step {step + 2}.",
                 observation.witness(
                     counted.transition[i], **beside_oracle(observation, position, gradient)

@@ -6,7 +6,15 @@ import numpy as np
 
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.chains.innovations import Censored, Kept, innovations
-from hmc_conformance.checks.registry import Bets, Errors, Events, Passed, Past, Tally, chainwise
+from hmc_conformance.checks.registry import (
+    Errors,
+    EValues,
+    Events,
+    History,
+    Passed,
+    SufficientStatistics,
+    chainwise,
+)
 from hmc_conformance.numerics import norm, total
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
@@ -24,7 +32,7 @@ class HiddenMomenta(Censored):
 
 
 @dataclass(frozen=True)
-class Steepness(Tally):
+class Steepness(SufficientStatistics):
     count: int = 0
     squared_gradients: float = 0
 
@@ -43,11 +51,11 @@ def memories(observation: Observation) -> dict[str, Floats]:
 
 
 @chainwise("momentum", needs="paths")
-def momentum(observation: Observation, past: Past) -> Events:
+def momentum(observation: Observation, history: History) -> Events:
     censored = observation.transitions.censored
-    all_z, judged, fee = innovations(observation, past)
+    all_z, judged, penalty = innovations(observation, history)
     yield HiddenMomenta.of(censored)
-    if past.of(HiddenMomenta).often or not judged.any():
+    if history.of(HiddenMomenta).often or not judged.any():
         return
     rows = slice(None) if judged.all() else judged
     z, all_sizes = all_z[rows], normal.radius(all_z)
@@ -55,12 +63,12 @@ def momentum(observation: Observation, past: Past) -> Events:
     leading = z[:, : max(_FEWEST_SHAPED, _MOST_SHAPED // len(all_z))]
     leanings = np.vstack([normal.along(z, it[rows]) for it in memories(observation).values()])
     # A sign that was fixed before the draw leaves a N(0, 1) score N(0, 1).
-    steepness, usual = norm(observation.starts.gradient) ** 2, past.of(Steepness)
+    steepness, usual = norm(observation.starts.gradient) ** 2, history.of(Steepness)
     high = np.sign(steepness - usual.squared_gradients / max(usual.count, 1))
     rejected = np.where(observation.previous(~observation.moved), 1, np.nan)
     signs = np.array([high, rejected, np.sign(observation.previous(all_sizes[0]))])[:, rows]
-    learned = _learned(observation, all_z, past)
-    yield Bets(
+    learned = _learned(observation, all_z, history)
+    yield EValues(
         {
             "The momenta are too large or too small.": np.vstack(
                 [normal.shifted(size), normal.stretched(size)]
@@ -82,12 +90,11 @@ def momentum(observation: Observation, past: Past) -> Events:
             ),
         },
         forfeits=int(censored.sum()),
-        fee=fee,
-        most=observation.transitions.most_won,
+        penalty=penalty,
     )
     yield Momenta.of(z)
     yield Steepness(len(steepness), steepness.sum())
-    if not (censored.any() or past.of(Kept).persists):
+    if not (censored.any() or history.of(Kept).persists):
         excess = total(normal.excess_variance(z)) / z.shape[1]
         yield Errors(
             "relative error in the momentum's scale", excess / 2, normal.LARGEST_EXCESS / 2
@@ -95,10 +102,10 @@ def momentum(observation: Observation, past: Past) -> Events:
     yield Passed(len(z))
 
 
-def _learned(observation: Observation, z: Floats, past: Past) -> Floats:
+def _learned(observation: Observation, z: Floats, history: History) -> Floats:
     """A chain's bets stop once they have won as much as one chain may."""
     most = np.log(normal.MOST_FROM_ONE_CHAIN)
-    logs = np.minimum(past.of(Momenta).log_ratio(z), most)
+    logs = np.minimum(history.of(Momenta).log_ratio(z), most)
     logs = np.where(np.isnan(logs), 0, logs).reshape(observation.shape)
     won = np.maximum.accumulate(np.cumsum(logs, axis=1) - logs, axis=1)
     return np.exp(np.where(won < most, logs, 0)).reshape(1, -1)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from hmc_conformance.checks.registry import Tally
+from hmc_conformance.checks.registry import SufficientStatistics
 from hmc_conformance.numerics import norm, total
 from hmc_reference.arithmetic import FLOAT64, Floats
 
@@ -129,7 +129,7 @@ def excess_variance(z: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Moments(Tally):
+class Moments(SufficientStatistics):
     """A check subclasses this for its own vectors."""
 
     count: int = 0

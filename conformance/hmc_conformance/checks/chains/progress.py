@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, Tally, chainwise
+from hmc_conformance.checks.registry import Events, History, Passed, SufficientStatistics, chainwise
+from hmc_conformance.findings import Basis, Finding
 from hmc_conformance.numerics import norm
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.starts import starts
@@ -19,7 +20,7 @@ _TOKEN_MOVE = 1e-6  # in steps
 
 
 @dataclass(frozen=True)
-class Moves(Tally):
+class Moves(SufficientStatistics):
     """The chains that changed as many values as there are coordinates, so that a scan would have
     come to them all. And by coordinate, the moves.
     """
@@ -44,9 +45,9 @@ def _is_constant(problem: Problem) -> Any:
 
 
 @chainwise("progress", needs="draws", bets=False)
-def progress(observation: Observation, past: Past) -> Events:
+def progress(observation: Observation, history: History) -> Events:
     """A problem counts for a pass only once each of its coordinates has moved."""
-    moves = past.of(Moves)
+    moves = history.of(Moves)
     if not np.all(moves.by_coordinate):
         yield (news := Moves.of(observation))
         moves += news
@@ -57,10 +58,20 @@ def progress(observation: Observation, past: Past) -> Events:
         )
     elif moves.scans >= _SCANS:
         stuck = int(moves.by_coordinate.argmin())
-        yield Refutation(f"Coordinate {stuck} never moves.", {"coordinate": stuck})
+        yield Finding(
+            f"Coordinate {stuck} never moves.",
+            {"coordinate": stuck},
+            basis=Basis.THRESHOLD,
+            hint="frozen",
+        )
 
 
 @chainwise("progress", needs="every step tried", bets=False)
-def frozen(observation: Observation, past: Past) -> Events:
+def frozen(observation: Observation, history: History) -> Events:
     if not observation.moved.any():
-        yield Refutation("The chain does not move at any step size tried.", observation.witness(0))
+        yield Finding(
+            "The chain does not move at any step size tried.",
+            observation.witness(0),
+            basis=Basis.THRESHOLD,
+            hint="frozen",
+        )

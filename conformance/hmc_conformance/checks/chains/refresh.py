@@ -9,7 +9,14 @@ import numpy as np
 
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.chains.innovations import Censored, Kept, of_partial
-from hmc_conformance.checks.registry import Bets, Events, Passed, Past, Tally, chainwise
+from hmc_conformance.checks.registry import (
+    EValues,
+    Events,
+    History,
+    Passed,
+    SufficientStatistics,
+    chainwise,
+)
 from hmc_conformance.numerics import Flags
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.refreshes import Products
@@ -28,38 +35,41 @@ class HiddenRefreshes(Censored):
 
 
 @dataclass(frozen=True)
-class KeptHere(Tally, Products):
+class KeptHere(SufficientStatistics, Products):
     """Of this problem's pairs."""
 
 
 @chainwise("refresh", needs="paths")
-def refresh(observation: Observation, past: Past) -> Events:
-    table, earlier = observation.transitions, past.of(Kept)
+def refresh(observation: Observation, history: History) -> Events:
+    table, earlier = observation.transitions, history.of(Kept)
     if not table.refreshes:
         yield Passed(int(table.known.sum()) if table.ending else 0, "No momentum is kept.")
         return
     yield HiddenRefreshes.of(table.censored)
     products, stayed = table.refreshes.products, observation.previous(~observation.moved)
-    if past.of(HiddenRefreshes).often or not products.count.any():
+    if history.of(HiddenRefreshes).often or not products.count.any():
         return
     guess = float(np.nan_to_num(np.divide(earlier.pk, earlier.kk)).clip(*_SHARES[[0, -1]]))
     # In a large round, no point of a grid is near enough to the true excess.
     learned = earlier.residual(guess) / (earlier.count * (1 - guess**2)) if earlier.count else 1
     excesses = np.append(_EXCESSES, np.clip(learned, _EXCESSES.min(), _EXCESSES.max()))
-    own = past.of(KeptHere)
+    own = history.of(KeptHere)
     size = own.kk / own.count if own.count else 1
-    within = table.walk.inner.products.summed() if table.walk.inner else Products()
+    within = table.trajectories.inner.products.summed() if table.trajectories.inner else Products()
     logs = {
         "The momentum that is kept is not the end's after a move, and the start's, flipped, "
         "after a rejection.": np.concatenate(
-            [against_one_sign(products, it) for it in (stayed, observation.previous(table.wild))]
+            [
+                against_one_sign(products, it)
+                for it in (stayed, observation.previous(table.divergent))
+            ]
         ),
         "The fresh part of the momentum is too large or too small.": np.concatenate(
             [_against_scale(it, guess, size, excesses) for it in (products.summed(), within)]
-        ).clip(max=table.most_won),
+        ),
     }
     fair = not table.censored.any()
-    yield Bets(
+    yield EValues(
         {label: fair * np.exp(np.fmin(it, _LARGEST_LOG))[:, None] for label, it in logs.items()}
     )
     yield KeptHere(**vars(products.summed()))
@@ -67,15 +77,17 @@ def refresh(observation: Observation, past: Past) -> Events:
 
 
 @chainwise("refresh", needs="paths")
-def noise_within_paths(observation: Observation, past: Past) -> Events:
+def noise_within_paths(observation: Observation, history: History) -> Events:
     """`momentum` sees only the first of a path's refreshes."""
-    inner = observation.transitions.walk.inner
+    inner = observation.transitions.trajectories.inner
     if not (inner and inner.known.all() and len(inner.kept) > 1):
         return
-    z, judged, fee = of_partial(inner)
+    z, judged, penalty = of_partial(inner)
     axes = normal.axes(z[judged])
     rows = [normal.shifted(axes, 1), normal.stretched(axes), normal.misshapen(z[judged])]
-    yield Bets({"The noise that is added within a path is not N(0, M).": np.vstack(rows)}, fee=fee)
+    yield EValues(
+        {"The noise that is added within a path is not N(0, M).": np.vstack(rows)}, penalty=penalty
+    )
 
 
 def against_one_sign(products: Products, chosen: Flags) -> Floats:

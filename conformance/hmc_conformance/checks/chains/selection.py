@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmc_conformance.checks.chains.tree import Stops, misfits, standing, stops
-from hmc_conformance.checks.registry import Bets, Events, Passed, Past, chainwise
+from hmc_conformance.checks.registry import EValues, Events, History, Passed, chainwise
 from hmc_conformance.numerics import total
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.transitions import Transitions
@@ -37,8 +37,8 @@ class Candidates(NamedTuple):
 
 
 @chainwise("selection", needs="paths")
-def selection(observation: Observation, past: Past) -> Events:
-    table, trees, earlier = observation.transitions, observation.forest, past.of(Stops).counts
+def selection(observation: Observation, history: History) -> Events:
+    table, trees, earlier = observation.transitions, observation.forest, history.of(Stops).counts
     if table.ending == "window":
         groups, schemes = (
             list(_windows(table, observation.starts)),
@@ -48,12 +48,12 @@ def selection(observation: Observation, past: Past) -> Events:
         groups, schemes = [_valid_parts(group, standing(earlier)) for group in trees], SCHEMES
     else:
         return  # with no rule there is no valid part, and `tree` has failed
-    if not (parts := [_payoffs(group, table.landing) for group in groups]):
+    if not (parts := [_payoffs(group, table.selected) for group in groups]):
         return
     payoffs = {label: np.concatenate([part[label] for part in parts], axis=1) for label in parts[0]}
     for scheme in schemes:
         k = SCHEMES.index(scheme)
-        yield Bets({label: columns[k].T for label, columns in payoffs.items()}, (scheme,))
+        yield EValues({label: columns[k].T for label, columns in payoffs.items()}, (scheme,))
     yield Passed(next(iter(payoffs.values())).shape[1])
 
 
@@ -75,7 +75,7 @@ def _valid_parts(group: Trees, rules: NDArray[Any]) -> Candidates:
 
 def _windows(table: Transitions, starts: Points) -> Iterator[Candidates]:
     """Each is a tree with one doubling. One that is wild may have been given up."""
-    walk, tame = table.walk, table.known & ~table.wild
+    walk, tame = table.trajectories, table.known & ~table.divergent
     for length in np.unique(table.length[tame]):
         chosen = np.flatnonzero(tame & (table.length == length))
         rows = table.first[chosen, None] + np.arange(length)

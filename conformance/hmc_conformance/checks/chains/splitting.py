@@ -6,10 +6,11 @@ import numpy as np
 
 from hmc_conformance.checks.chains.acceptance import BARKER, RuleOdds
 from hmc_conformance.checks.chains.innovations import Kept
-from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, Tally, chainwise
+from hmc_conformance.checks.registry import Events, History, Passed, SufficientStatistics, chainwise
+from hmc_conformance.findings import Finding
+from hmc_conformance.trace.estimate import KernelEstimate, Span
 from hmc_conformance.trace.observation import Observation
-from hmc_conformance.trace.scheme import LEAPFROG
-from hmc_conformance.trace.seen import Seen, Span
+from hmc_conformance.trace.splitting import LEAPFROG
 
 _VOUCHING_MOVES = 2  # draws at the ends of long paths, before those are taken for the real ones
 _SAME = 1e-3  # relative difference between two step sizes, which rounding could make
@@ -20,49 +21,50 @@ _ENDINGS = {"tree": "a No-U-Turn tree", "window": "a draw from a window of point
 
 
 @dataclass(frozen=True)
-class Read(Tally, Seen):
+class Read(SufficientStatistics, KernelEstimate):
     shared = True
 
 
 @chainwise("splitting", needs="trace", bets=False)
-def splitting(observation: Observation, past: Past) -> Events:
+def splitting(observation: Observation, history: History) -> Events:
     paths = observation.paths
-    news = Read(**vars(paths.seen)) if paths else Read(len(observation.moved))
+    news = Read(**vars(paths.estimate)) if paths else Read(len(observation.moved))
     yield news
     if not observation.readable:
         return
-    table, seen = observation.transitions, past.of(Read) + news
+    table, seen = observation.transitions, history.of(Read) + news
     if table.refreshes:
         yield Kept(**vars(table.refreshes.products.summed()))
-    scheme, shown = table.walk.scheme, table.known & observation.moved
+    scheme, shown = table.trajectories.splitting, table.known & observation.moved
     if scheme.is_palindrome:
         yield Passed(int(table.known.sum()), f"It is {_integrator(seen)}.")
     elif shown.any() and seen.shapes.ended_last + seen.shapes.ended_inside >= _VOUCHING_MOVES:
         i = shown.argmax()
-        yield Refutation(
+        yield Finding(
             f"A step does not read the same backwards. It is {scheme.description}.",
             observation.witness(i, shares=scheme.shares, step_size=table.step_size[i]),
             scheme.asymmetry,
             2 * scheme.error,
             "of the step size",
+            hint="lopsided-splitting",
         )
 
 
-def kernel_read(past: Past) -> str | None:
+def kernel_read(history: History) -> str | None:
     """In words, from the shared tallies of a run. None unless a trace was read so."""
-    if not (seen := past.of(Read)).transitions:
+    if not (seen := history.of(Read)).transitions:
         return None
-    usual = [] if seen.schemes[:1] not in ((), (LEAPFROG,)) else [_integrator(seen)]
+    usual = [] if seen.splittings[:1] not in ((), (LEAPFROG,)) else [_integrator(seen)]
     ending = _ENDINGS.get(seen.shapes.ending)
     hidden = seen.hidden / seen.transitions
     unseen = f"{hidden:.0%} of its paths too short to audit" if hidden > _NOTABLE else None
-    return "; ".join(filter(None, [*usual, *departures(past), ending, unseen]))
+    return "; ".join(filter(None, [*usual, *departures(history), ending, unseen]))
 
 
-def departures(past: Past) -> list[str]:
+def departures(history: History) -> list[str]:
     """From the leapfrog at the problem's settings, with a fresh momentum and Metropolis's rule."""
-    seen, kept = past.of(Read), past.of(Kept)
-    parts = [scheme.description for scheme in seen.schemes[:1] if scheme != LEAPFROG]
+    seen, kept = history.of(Read), history.of(Kept)
+    parts = [scheme.description for scheme in seen.splittings[:1] if scheme != LEAPFROG]
     parts += _step(seen.steps)
     if seen.shapes.ending != "tree" and not seen.usual_length:
         parts.append("one step in a path" if seen.longest.high == 1 else _length(seen.lengths))
@@ -70,14 +72,14 @@ def departures(past: Past) -> list[str]:
         parts.append("a partial refresh between steps")
     if kept.persists and abs(kept.slope) >= _LEAST_SHARE:
         parts.append(f"{kept.slope:.0%} of the momentum kept")
-    if seen.shapes.ending == "proposal" and past.of(RuleOdds).log_odds < 0:
+    if seen.shapes.ending == "proposal" and history.of(RuleOdds).log_odds < 0:
         parts.append(BARKER)
     return parts
 
 
-def _integrator(seen: Seen) -> str:
-    if seen.schemes:
-        return seen.schemes[0].description
+def _integrator(seen: KernelEstimate) -> str:
+    if seen.splittings:
+        return seen.splittings[0].description
     return f"{LEAPFROG.description}, taken to be at the problem's step size"
 
 

@@ -6,7 +6,6 @@ is made again on the second halves of long ones, if they have forgotten their st
 error has stopped shrinking.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,8 +13,8 @@ import numpy as np
 from scipy import special
 
 from hmc_conformance.checks.chains import normal
-from hmc_conformance.checks.chains.waves import waves
-from hmc_conformance.checks.registry import Bets, Errors, Events, Need, Past, Run, Tally, chainwise
+from hmc_conformance.checks.chains.cosine_basis import cosine_basis
+from hmc_conformance.checks.registry import Events, History, SufficientStatistics, chainwise
 from hmc_conformance.numerics import total
 from hmc_conformance.problems.scores import LARGEST_SCORE
 from hmc_conformance.trace.observation import Observation
@@ -41,7 +40,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course(Tally):
+class BiasProfile(SufficientStatistics):
     """The chains' mean errors in three stretches: the first draws, the middle and the second half.
 
     For each, and for the change between the last two: by feature, the sums of the means and of
@@ -108,12 +107,12 @@ def _errors(z: Floats) -> Floats:
     radius = normal.radius(z)
     radius = np.where(np.abs(radius) < normal.FAR, radius, normal.rough_radius(z))
     others = np.vstack([normal.three(z), total(z)[None] / z.shape[-1] ** 0.5])
-    shapes = 2**0.5 * waves(np.vstack([radius, others]), 3)[1:]
+    shapes = 2**0.5 * cosine_basis(np.vstack([radius, others]), 3)[1:]
     return np.asarray(np.vstack([radius, others, (others**2 - 1) / 2**0.5, *shapes]).mean(axis=-1))
 
 
 @chainwise("stationarity", needs="exact starts", bets=False)
-def course(observation: Observation, past: Past) -> Events:
+def course(observation: Observation, history: History) -> Events:
     if not observation.late:
         return
     z = observation.scores[:, 1:]
@@ -121,7 +120,7 @@ def course(observation: Observation, past: Past) -> Events:
     first, middle, last = map(_errors, [z[:, :_FIRST_DRAWS], z[:, eighth:half], z[:, half:]])
     errors = np.array([first, middle, last, last - middle])
     steps = z[:, half] - z[:, half - eighth]
-    yield Course(
+    yield BiasProfile(
         long_chains=len(z),
         sums=total(errors),
         squares=total(errors**2),
@@ -130,24 +129,3 @@ def course(observation: Observation, past: Past) -> Events:
         moved=np.square(steps).sum(),
         apart=np.square(z[:, half] - np.roll(z[:, half], 1, axis=0)).sum(),
     )
-
-
-def early_and_late(obligation: str, needs: Need) -> Callable[[Run], Run]:
-    """Register a check twice: for whole chains, and for the second halves of long ones."""
-
-    def register(run: Run) -> Run:
-        def late(observation: Observation, past: Past) -> Events:
-            if not (observation.late and past.of(Course).has_settled):
-                return
-            for event in run(observation.last_pieces(EIGHTHS // 2, EIGHTHS), past):
-                if isinstance(event, Bets):
-                    payoffs = event.payoffs.items()
-                    yield Bets({say: rows.clip(0, _MOST_FROM_ONE_EIGHTH) for say, rows in payoffs})
-                elif not isinstance(event, Errors):
-                    yield event
-
-        late.__name__ = f"{run.__name__}, late"
-        chainwise(obligation, needs, late=True)(late)
-        return chainwise(obligation, needs, transient=True)(run)
-
-    return register

@@ -18,7 +18,8 @@ from hmc_conformance.checks.chains.step_ranges import (
     left_by_jitter,
     left_by_mass,
 )
-from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, Tally, chainwise
+from hmc_conformance.checks.registry import Events, History, Passed, SufficientStatistics, chainwise
+from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import Flags, total
 from hmc_conformance.trace.driven import Audit
 from hmc_conformance.trace.driver import DriverRun
@@ -48,7 +49,7 @@ class Definition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Misses(Tally):
+class Misses(SufficientStatistics):
     """By statistic and definition, the draws that were compared and those that disagree.
 
     `limited` counts those that were compared within a limit, and has that as a third key.
@@ -84,7 +85,7 @@ class _Comparison(NamedTuple):
 
 
 @chainwise("statistics", needs="driver", bets=False)
-def statistics(run: DriverRun, past: Past) -> Events:
+def statistics(run: DriverRun, history: History) -> Events:
     tally, witnesses = Misses(), {}
     meanings: dict[str, list[str]] = {}
     for name, chain, first_draw, reported, definitions in _comparisons(run):
@@ -100,7 +101,7 @@ def statistics(run: DriverRun, past: Past) -> Events:
                 seen = {"reported": f"{reported[i]:.8g}", "in the trace": f"{value[i]:.8g}"}
                 witnesses[name, meaning] = where | seen
     yield tally
-    whole = past.of(Misses) + tally
+    whole = history.of(Misses) + tally
     nearest = {name: whole.nearest(name, allowed) for name, allowed in meanings.items()}
     false = {key[0]: key for key in nearest.items() if whole.missed[key] >= _FEWEST_MISSES}
     if false.keys() & _STEP_SIZES:
@@ -113,7 +114,11 @@ def statistics(run: DriverRun, past: Past) -> Events:
         ]
         # A step fits its definition only within a factor, so it is not vouched for here.
         sentences += _unusual(whole, whole.meanings().keys() - {*false, *_STEP_SIZES})
-        yield Refutation(" ".join(sentences), witnesses.get(next(iter(false.values())), {}))
+        yield Finding(
+            " ".join(sentences),
+            witnesses.get(next(iter(false.values())), {}),
+            hint="false-statistic",
+        )
     elif tally.compared.total():
         remarks = _remarks(whole, run.driven.statistics)
         yield Passed(max(tally.compared.values()), " ".join(remarks))
@@ -199,22 +204,22 @@ def _log_density(run: DriverRun, reported: Floats) -> Definition:
 
 def _energy(audit: Audit, reported: Floats) -> Iterator[Definition]:
     observation, table = audit.observation, audit.observation.transitions
-    walk = table.walk
+    walk = table.trajectories
     start = observation.starts.potential + total(table.start_momentum**2) / 2
-    landed = np.flatnonzero(walk.step == table.landing[walk.transition])
+    landed = np.flatnonzero(walk.step == table.selected[walk.transition])
     change, tolerance = np.zeros(len(start)), np.fmin.reduceat(walk.energy_tolerance, table.first)
     change[walk.transition[landed]] = walk.energy_error[landed]
     tolerance[walk.transition[landed]] = walk.energy_tolerance[landed]
     yield _shifted("the energy at the draw", start + change, tolerance, reported)
     if not _has_trees(audit):
-        proposed = np.where(table.wild, np.nan, start + table.energy_error)
+        proposed = np.where(table.divergent, np.nan, start + table.energy_error)
         yield _shifted("the energy of the proposal", proposed, table.tolerance, reported)
 
 
 def _n_steps(audit: Audit, reported: Floats) -> Iterator[Definition]:
     """A path that blew up has points missing from the trace, and may not count its last step."""
     table = audit.observation.transitions
-    length = np.where(table.wild, np.nan, table.length)
+    length = np.where(table.divergent, np.nan, table.length)
     yield Definition("the number of leapfrog steps taken", length)
 
 
@@ -226,7 +231,7 @@ def _tree_depth(audit: Audit, reported: Floats) -> Iterator[Definition]:
         tried[group.transition] = group.depth
         least[group.transition] = ~group.whole | group.spoilt[1].all(axis=1)
         most[group.transition] = ~group.whole | group.spoilt[0].any(axis=1) | group.diverged
-    tried[audit.observation.transitions.wild] = np.nan
+    tried[audit.observation.transitions.divergent] = np.nan
     yield Definition("the number of doublings tried", tried)
     yield Definition("the number of doublings kept", tried - (least + most) / 2, (most - least) / 2)
 
@@ -234,7 +239,7 @@ def _tree_depth(audit: Audit, reported: Floats) -> Iterator[Definition]:
 def _diverging(audit: Audit, reported: Floats) -> Iterator[Definition]:
     """The threshold is the sampler's own, so only the clear cases are judged."""
     table, trees = audit.observation.transitions, _has_trees(audit)
-    errors = np.nan_to_num(table.walk.energy_error, nan=np.inf)
+    errors = np.nan_to_num(table.trajectories.energy_error, nan=np.inf)
     largest = np.maximum.reduceat(np.abs(errors), table.first)
     decisive = errors[table.first + table.length - 1]
     flagged = largest[(reported == 1) & (largest > DIVERGENT) & table.known]
@@ -248,7 +253,7 @@ def _diverging(audit: Audit, reported: Floats) -> Iterator[Definition]:
 
 def _acceptance_rate(audit: Audit, reported: Floats) -> Iterator[Definition]:
     table = audit.observation.transitions
-    walk, blank = table.walk, np.where(table.wild | ~table.known, np.nan, 1)
+    walk, blank = table.trajectories, np.where(table.divergent | ~table.known, np.nan, 1)
     if table.ending == "proposal":
         alpha, ratio = accept_probability(table.energy_error, FLOAT64), np.exp(-table.energy_error)
         yield Definition("min(1, exp(-ΔH))", alpha * blank, table.tolerance)
@@ -318,7 +323,7 @@ def _scaled(audit: Audit, step: Definition, reported: Floats, factors: Range) ->
 
 def _step_errors(audit: Audit) -> Floats:
     """Relative, for each draw's step and for the next one's."""
-    errors = audit.observation.transitions.walk.step_error
+    errors = audit.observation.transitions.trajectories.step_error
     errors = np.maximum(errors, np.roll(errors, -1))
     rounding = STATE_ROUNDING * audit.record.precision.roundoff
     return np.asarray(errors + np.median(errors) + rounding + _PRINTED)

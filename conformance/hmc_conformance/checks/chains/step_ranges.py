@@ -60,5 +60,5 @@ def left_by_jitter(audit: Audit) -> Range:
     if table.ending == "tree":
         return jitter
     # NumPyro shortens the step so that a whole number of them makes up the path.
-    length = np.median(table.length[~table.wild]) if not table.wild.all() else 1
+    length = np.median(table.length[~table.divergent]) if not table.divergent.all() else 1
     return jitter.times(Range(length / (length + 1), np.divide(length, length - 1)))

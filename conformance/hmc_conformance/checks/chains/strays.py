@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hmc_conformance.checks.registry import Events, Past, Refutation, Tally, chainwise
+from hmc_conformance.checks.registry import Events, History, SufficientStatistics, chainwise
+from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import norm
 from hmc_conformance.trace.observation import Observation
 
@@ -13,40 +14,44 @@ _VOUCHING_LANDINGS = 8  # draws on their paths, before the traced paths are take
 
 
 @dataclass(frozen=True)
-class Landings(Tally):
+class Landings(SufficientStatistics):
     count: int = 0
 
 
-def _outside(observation: Observation, summary: str) -> Refutation:
+def _outside(observation: Observation, summary: str) -> Finding:
     i = observation.outside[:, 1:].argmax()
-    return Refutation(summary, observation.witness(i, potential=observation.ends.potential[i]))
+    return Finding(summary, observation.witness(i, potential=observation.ends.potential[i]))
 
 
 @chainwise("acceptance", needs="strays", bets=False)
-def infinite_energy(observation: Observation, past: Past) -> Events:
+def infinite_energy(observation: Observation, history: History) -> Events:
     yield _outside(observation, "The chain moved to a point whose energy is not finite.")
 
 
 @chainwise("stationarity", needs="strays", bets=False)
-def outside_the_support(observation: Observation, past: Past) -> Events:
+def outside_the_support(observation: Observation, history: History) -> Events:
     yield _outside(observation, "A draw is not finite, or lies where the target's density is 0.")
 
 
 @chainwise("acceptance", needs="trace", bets=False)
 @chainwise("selection", needs="trace", bets=False)
-def jumps(observation: Observation, past: Past) -> Events:
+def jumps(observation: Observation, history: History) -> Events:
     """Where the draws come from the traced paths, one that is far from its path is a jump."""
     if (paths := observation.paths) is None:
         return
     starts, ends = observation.starts, observation.ends
     verified = observation.moved & (paths.length > 1)
-    yield (landed := Landings((verified & (paths.landing != 0)).sum()))
+    yield (landed := Landings((verified & (paths.selected != 0)).sum()))
     distance = np.minimum(paths.miss, norm(ends.position - starts.position))
     whole = observation.trajectory != "fixed" or paths.length >= observation.problem.num_steps
     jumped = verified & whole & (distance > _FAR * (starts.error + ends.error))
     # A jump may ask for its own gradient. Had a trial path been taken for the real one, all the
     # real one's points would be left over.
     accounted_for = len(observation.visited[0]) - paths.length.sum() <= jumped.sum()
-    if (landed + past.of(Landings)).count >= _VOUCHING_LANDINGS and jumped.any() and accounted_for:
+    if (
+        (landed + history.of(Landings)).count >= _VOUCHING_LANDINGS
+        and jumped.any()
+        and accounted_for
+    ):
         summary = "A draw is neither the state nor a point of the path that led from it."
-        yield Refutation(summary, observation.witness(jumped.argmax()))
+        yield Finding(summary, observation.witness(jumped.argmax()))

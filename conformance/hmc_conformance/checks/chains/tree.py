@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmc_conformance.checks.registry import (
-    Bets,
+    EValues,
     Events,
+    History,
     Passed,
-    Past,
-    Refutation,
-    Tally,
+    SufficientStatistics,
     chainwise,
     either_sign,
 )
+from hmc_conformance.findings import Finding
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.trees import RULES, Trees, keeps_direction
 
@@ -25,7 +25,7 @@ _ENERGIES = np.array([float(f"{10**power:.2g}") for power in np.arange(0.01, 12,
 
 
 @dataclass(frozen=True)
-class Stops(Tally):
+class Stops(SufficientStatistics):
     """See `stops` and `_divergences`."""
 
     shared = True
@@ -56,20 +56,22 @@ def standing(counts: Any) -> NDArray[Any]:
 
 
 @chainwise("tree", needs="paths")
-def tree(observation: Observation, past: Past) -> Events:
+def tree(observation: Observation, history: History) -> Events:
     table = observation.transitions
     if table.ending != "tree":
         return
     groups = observation.forest
     if not keeps_direction(table).all():
-        i = table.walk.transition[keeps_direction(table).argmin()]
+        i = table.trajectories.transition[keeps_direction(table).argmin()]
         summary = "The trajectory changes direction within a doubling."
-        yield Refutation(summary, _shown(observation, i))
+        yield Finding(summary, _shown(observation, i))
     if not groups:
         return
     yield (stopped := Stops(stops(groups), _divergences(groups)))
-    stopped += past.of(Stops)
-    yield Bets({"The directions of the doublings are not fair coins.": _direction_payoffs(groups)})
+    stopped += history.of(Stops)
+    yield EValues(
+        {"The directions of the doublings are not fair coins.": _direction_payoffs(groups)}
+    )
     if standing(stopped.counts).any():
         yield Passed(int(table.known.sum()), _variant(stopped.counts, stopped.energies))
     else:
@@ -96,7 +98,7 @@ def _direction_payoffs(groups: list[Trees]) -> NDArray[Any]:
 
 
 def _divergences(groups: list[Trees]) -> NDArray[Any]:
-    """Histograms of the energy errors that trees went on past, and of those that ended one."""
+    """Histograms of the energy errors that trees went on history, and of those that ended one."""
     counts = np.zeros((2, len(_ENERGIES) + 1), dtype=int)
     for group in groups:
         level = np.searchsorted(_ENERGIES, np.nan_to_num(group.energy_error, nan=0))
@@ -121,9 +123,7 @@ def _variant(counts: NDArray[Any], energies: NDArray[Any]) -> str:
     return f"It stops by {rules}. The depth limit {limit}{threshold}."
 
 
-def _first_misfit(
-    observation: Observation, groups: list[Trees], counts: NDArray[Any]
-) -> Refutation:
+def _first_misfit(observation: Observation, groups: list[Trees], counts: NDArray[Any]) -> Finding:
     """The first of this round's trees that defies the rule which, so far, fits best."""
     deepest = np.flatnonzero(counts[0, 0]).max()
     faults = counts[1].sum(axis=1) + counts[2, :, :deepest].sum(axis=1)
@@ -135,9 +135,9 @@ def _first_misfit(
                 f"{RULES[rule]}, is wrong for {faults[rule]} of {counts[0, 0].sum()}. "
                 f"The tree below {defiant[0][1]}."
             )
-            return Refutation(summary, _shown(observation, defiant[0][0]))
+            return Finding(summary, _shown(observation, defiant[0][0]))
     # Rounds that ran side by side each fitted some rule, but not the same one.
-    return Refutation(
+    return Finding(
         "The trees stop by one U-turn test on some problems, and by another on others.", {}
     )
 
@@ -157,7 +157,7 @@ def _defiant(group: Trees, rule: int, limit: int, deepest: int) -> Iterator[tupl
 
 
 def _shown(observation: Observation, i: int) -> dict[str, Any]:
-    walk = observation.transitions.walk
+    walk = observation.transitions.trajectories
     steps = walk.step[walk.transition == i][:64]
     return observation.witness(
         i, momentum=observation.problem.root @ walk.start_momentum[i], steps=steps

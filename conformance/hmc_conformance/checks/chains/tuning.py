@@ -15,7 +15,14 @@ import numpy as np
 from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.chains.acceptance import judged
 from hmc_conformance.checks.chains.innovations import Censored, innovations
-from hmc_conformance.checks.registry import Bets, Events, Passed, Past, Tally, chainwise
+from hmc_conformance.checks.registry import (
+    EValues,
+    Events,
+    History,
+    Passed,
+    SufficientStatistics,
+    chainwise,
+)
 from hmc_conformance.numerics import norm
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.whitening import Points
@@ -28,18 +35,18 @@ _ANY, _FAR = 1e9, 10  # beyond any setting, and in standard deviations beyond an
 _RIVALS = 3  # exact draws, among which each chain's states are ranked
 _MOST_CHAINS = 128  # of a round, whose states are
 
-OfSetting = Callable[[int, Observation, Past], Events]
+OfSetting = Callable[[int, Observation, History], Events]
 
 
 @dataclass(frozen=True)
-class Tunings(Tally):
+class Tunings(SufficientStatistics):
     """The count, sum and sum of squares of each of the `settings`."""
 
     moments: Any = 0
 
     @classmethod
     def of(cls, observation: Observation) -> "Tunings":
-        tame = np.where(observation.transitions.wild, np.nan, settings(observation))
+        tame = np.where(observation.transitions.divergent, np.nan, settings(observation))
         return cls(np.nansum([~np.isnan(tame), tame, tame**2], axis=-1))
 
 
@@ -86,7 +93,7 @@ def settings(observation: Observation) -> Floats:
 
 
 @chainwise("tuning", needs="paths", bets=False)
-def usual_settings(observation: Observation, past: Past) -> Events:
+def usual_settings(observation: Observation, history: History) -> Events:
     if (table := observation.transitions).ending:
         yield Tunings.of(observation)
         yield HiddenSteps.of(table.censored)
@@ -97,8 +104,8 @@ def of_each_setting(check: OfSetting) -> OfSetting:
     """Register a check for the step size, and one for the length."""
     for index, setting in enumerate(SETTINGS):
 
-        def run(observation: Observation, past: Past, index: int = index) -> Events:
-            return check(index, observation, past)
+        def run(observation: Observation, history: History, index: int = index) -> Events:
+            return check(index, observation, history)
 
         run.__name__ = f"{check.__name__} of the {setting}"
         chainwise("tuning", needs="paths")(run)
@@ -106,33 +113,32 @@ def of_each_setting(check: OfSetting) -> OfSetting:
 
 
 @of_each_setting
-def dependence(index: int, observation: Observation, past: Past) -> Events:
-    if not (within := bounds(index, observation, past)):
+def dependence(index: int, observation: Observation, history: History) -> Events:
+    if not (within := bounds(index, observation, history)):
         return
-    level, (z, known, fee) = Weights.of(*within), innovations(observation, past)
+    level, (z, known, penalty) = Weights.of(*within), innovations(observation, history)
     censored = observation.transitions.censored
     downhill = normal.along(z, observation.starts.gradient)
     by_momentum = level.by_draw(np.vstack([normal.radius(z), downhill, normal.three(z)[:2]]))
-    shown = (known | censored) & (not past.of(HiddenSteps).often)
-    yield Bets(
+    shown = (known | censored) & (not history.of(HiddenSteps).often)
+    yield EValues(
         {
             f"The {SETTINGS[index]} depends on the momentum.": (by_momentum * ~censored)[:, shown],
             f"The {SETTINGS[index]} depends on the state.": level.by_chain(_ranks(observation)),
         },
-        fee=fee,
-        most=observation.transitions.most_won,
+        penalty=penalty,
     )
 
 
 @of_each_setting
-def adaptation(index: int, observation: Observation, past: Past) -> Events:
+def adaptation(index: int, observation: Observation, history: History) -> Events:
     """One payoff for each chain, since the decisions of a drifting uniform are dependent.
 
     From equilibrium ΔH = x is exp(x) times as likely as -x, so α times its sign has mean 0.
     """
     table, (chains, draws) = observation.transitions, observation.shape
     at_equilibrium = table.ending == "proposal" and observation.problem.draw is not None
-    if not (at_equilibrium and draws > 1 and (known := bounds(index, observation, past))):
+    if not (at_equilibrium and draws > 1 and (known := bounds(index, observation, history))):
         return
     (low, high), error = known, table.energy_error
     change = Weights.of(low[:, 1:] - high[:, :-1], high[:, 1:] - low[:, :-1])
@@ -141,24 +147,24 @@ def adaptation(index: int, observation: Observation, past: Past) -> Events:
     for name, rule in RULES.items():
         surprise = observation.moved - accept_probability(error, FLOAT64, rule)
         scores = np.where(judged(observation), [surprise, uphill], 0).reshape(2, chains, draws)
-        yield Bets({label: change.by_chain(scores[..., :-1])}, (name,))
+        yield EValues({label: change.by_chain(scores[..., :-1])}, (name,))
 
 
-def usual(index: int, observation: Observation, past: Past) -> tuple[float, float]:
+def usual(index: int, observation: Observation, history: History) -> tuple[float, float]:
     """A setting's mean and standard deviation so far. Each warm-up ends with its own."""
-    so_far = Tunings.of(observation) if observation.kind == "adapted" else past.of(Tunings)
+    so_far = Tunings.of(observation) if observation.kind == "adapted" else history.of(Tunings)
     count, sums, squares = np.broadcast_to(so_far.moments, (3, len(SETTINGS)))[:, index]
     return sums / count, np.sqrt(squares / count - (sums / count) ** 2)
 
 
-def bounds(index: int, observation: Observation, past: Past) -> tuple[Floats, Floats] | None:
+def bounds(index: int, observation: Observation, history: History) -> tuple[Floats, Floats] | None:
     """On a setting, in standard deviations. None unless it has been seen to vary."""
-    table, (mean, spread) = observation.transitions, usual(index, observation, past)
+    table, (mean, spread) = observation.transitions, usual(index, observation, history)
     if not (table.ending and spread > LEAST_SPREAD):
         return None
     low = high = settings(observation)[index]
     if SETTINGS[index] == "length":
-        high = np.where(table.wild, _ANY, high)
+        high = np.where(table.divergent, _ANY, high)
     else:
         low, high = np.where(table.censored, [[-_ANY], [_ANY]], low)
     low, high = (((it - mean) / spread).reshape(observation.shape) for it in (low, high))

@@ -18,7 +18,7 @@ from hmc_conformance.checks.chains.tuning import (
     of_each_setting,
     usual,
 )
-from hmc_conformance.checks.registry import Bets, Events, Past, Tally
+from hmc_conformance.checks.registry import EValues, Events, History, SufficientStatistics
 from hmc_conformance.numerics import Flags, Integers, norm, total
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.replays import GROUP, Replays, replays
@@ -37,7 +37,7 @@ _HORIZONS = (1, 6)  # transitions, over which an adapting setting answers to a p
 
 
 @dataclass(frozen=True)
-class Slopes(Tally):
+class Slopes(SufficientStatistics):
     """For each setting. A slope with a mean would bet on the momentum's law, and blame this."""
 
     sums: Any = 0
@@ -50,7 +50,7 @@ class Slopes(Tally):
 
 
 @dataclass(frozen=True)
-class Replayed(Tally):
+class Replayed(SufficientStatistics):
     shared = True
     count: int = 0
 
@@ -81,39 +81,39 @@ class Features(NamedTuple):
 
 
 @of_each_setting
-def against_replays(index: int, observation: Observation, past: Past) -> Events:
+def against_replays(index: int, observation: Observation, history: History) -> Events:
     table, (_, draws), name = observation.transitions, observation.shape, SETTINGS[index]
     # Only a proposal is replayed at its own length. A wild path may hide that, so the real one is
     # then judged only if it is tame, and only against the rivals that are.
-    own_length = table.ending == "proposal" and bool(bounds(_LENGTH, observation, past))
-    within = bounds(index, observation, past) if own_length or index != _LENGTH else None
-    if not within or table.walk.inner or past.of(HiddenSteps).often:
+    own_length = table.ending == "proposal" and bool(bounds(_LENGTH, observation, history))
+    within = bounds(index, observation, history) if own_length or index != _LENGTH else None
+    if not within or table.trajectories.inner or history.of(HiddenSteps).often:
         return
-    steps = max(round(np.nan_to_num(usual(_LENGTH, observation, past)[0])), 1)
-    count = _afforded(observation, past, steps)
+    steps = max(round(np.nan_to_num(usual(_LENGTH, observation, history)[0])), 1)
+    count = _afforded(observation, history, steps)
     setting = np.array(within)[:, : -(-count // draws)].clip(-_FAR, _FAR)
-    slopes, earlier = _slopes(setting), past.of(Slopes)
+    slopes, earlier = _slopes(setting), history.of(Slopes)
     yield Slopes.of(slopes, index)
     if np.broadcast_to(earlier.counts, len(SETTINGS))[index] < _FEWEST_SETTINGS:
         return
     slopes -= (earlier.sums[index] / earlier.counts[index])[:, None, None, None]
-    chosen = (np.arange(len(table.wild)) < count) & ~(table.wild & own_length)
+    chosen = (np.arange(len(table.divergent)) < count) & ~(table.divergent & own_length)
     if table.refreshes:
         chosen &= np.isfinite(total(table.refreshes.kept))
     rows = np.flatnonzero(chosen & table.known)
     lengths = table.length[rows] if own_length else np.full(len(rows), steps)
     group = replays(observation, rows, lengths)
     logs = _log_weights(Features.of(group, lengths), setting, np.nan_to_num(slopes), rows, index)
-    rivals = ~(group.wild & own_length)
-    yield Bets(
+    rivals = ~(group.divergent & own_length)
+    yield EValues(
         {f"The {name} {label}.": _payoffs(it, rivals) for label, it in logs.items()},
         forfeits=int((chosen & table.censored).sum()),
     )
     yield Replayed(len(rows))
 
 
-def _afforded(observation: Observation, past: Past, steps: int) -> int:
-    share = (_EAGER / max(past.of(Replayed).count, _EAGER)) ** 2
+def _afforded(observation: Observation, history: History, steps: int) -> int:
+    share = (_EAGER / max(history.of(Replayed).count, _EAGER)) ** 2
     most = _MOST_NUMBERS / (observation.problem.dimension * steps)
     return math.ceil(min(share * len(observation.moved), most))
 

@@ -1,8 +1,12 @@
 """Warm-up must end with a kernel that is of some use. Only what is grossly wrong fails."""
 
+from functools import partial
+
 import numpy as np
 
-from hmc_conformance.checks.registry import Events, Passed, Past, Refutation, chainwise
+from hmc_conformance.causes import CauseId
+from hmc_conformance.checks.registry import Events, History, Passed, chainwise
+from hmc_conformance.findings import Basis, Finding
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
 from hmc_conformance.trace.driven import DrivenChain
 from hmc_conformance.trace.driver import DriverRun
@@ -22,11 +26,15 @@ _UNEVEN = 20  # the least ratio of scales at which a mass is judged
 _LEFT_OVER = 0.4  # of the scales' range, on a logarithmic scale
 # A chain learns a wide scale by wandering, so one window of warm-up is sure to gain only this.
 _GAIN_OF_TREES, _GAIN_OF_PATHS = 8, 2
+# Noise does not make M⁻¹ follow a lower power of the variances than this.
+_INVERTED = -0.25
 _EXACT_DRAWS, _MOST_COORDINATES = 500, 200
+
+_lost = partial(Finding, basis=Basis.THRESHOLD, hint="warm-up-lost")
 
 
 @chainwise("warm-up", needs="driver", bets=False)
-def warm_up(run: DriverRun, past: Past) -> Events:
+def warm_up(run: DriverRun, history: History) -> Events:
     """One chain may be unlucky, so a failure needs them all, unless luck cannot explain it."""
     if run.driven.warmup < SHORT_WARMUP or run.plan.extreme:
         return
@@ -35,10 +43,10 @@ def warm_up(run: DriverRun, past: Past) -> Events:
         return  # a short warm-up ends at a rough step size
     shares, what = run.moved.mean(axis=1), "of the draws are moves"
     if shares.max() < (least := _STUCK_AFTER_FULL if full and standard else _STANDSTILL):
-        yield Refutation(STUCK, {}, float(shares.max()), least, what)
+        yield _lost(STUCK, {}, float(shares.max()), least, what)
     elif full and standard and shares.min() < _STANDSTILL:
         chain = int(shares.argmin())
-        yield Refutation(STUCK, {"chain": chain + 1}, float(shares[chain]), _STANDSTILL, what)
+        yield _lost(STUCK, {"chain": chain + 1}, float(shares[chain]), _STANDSTILL, what)
     elif full:
         yield from _crawls(run) if standard else ()
         if run.session.settings.mass != "identity":
@@ -51,7 +59,7 @@ def warm_up(run: DriverRun, past: Past) -> Events:
 def _crawls(run: DriverRun) -> Events:
     if len(run.audits) < len(run.draws):
         return
-    walks = [audit.observation.transitions.walk for audit in run.audits.values()]
+    walks = [audit.observation.transitions.trajectories for audit in run.audits.values()]
     errors = [it.energy_error[np.isfinite(it.step_error)[it.transition]] for it in walks]
     acceptance = min(float(accept_probability(each, FLOAT64).mean()) for each in errors)
     late = run.warm_up_steps(_LAST_ROWS, _LAST_ROWS)[1]
@@ -60,7 +68,7 @@ def _crawls(run: DriverRun) -> Events:
     if acceptance > (most := _SELDOM_ERRS if shrunk else _NEVER_ERRS):
         witness = {"step size": step_size}
         witness |= {"late in warm-up": float(np.median(late))} if shrunk else {}
-        yield Refutation(CRAWLS, witness, acceptance, most, "acceptance along its paths")
+        yield _lost(CRAWLS, witness, acceptance, most, "acceptance along its paths")
 
 
 def _uneven(run: DriverRun) -> Events:
@@ -81,9 +89,20 @@ def _uneven(run: DriverRun) -> Events:
         most = max(spread**_LEFT_OVER, spread / (_GAIN_OF_TREES if trees else _GAIN_OF_PATHS))
         if left <= most:
             return
-        witness = {"ratio of the target's scales": float(spread), **_likeness(chains, scales)}
-        findings.append(Refutation(UNEVEN, witness, left, most, "ratio of the scales that is left"))
+        likeness = _likeness(chains, scales)
+        witness = {"ratio of the target's scales": float(spread), **likeness}
+        unit = "ratio of the scales that is left"
+        hint = _cause_of_uneven(likeness.get(POWER))
+        findings.append(
+            Finding(UNEVEN, witness, left, most, unit, basis=Basis.THRESHOLD, hint=hint)
+        )
     yield findings[0]
+
+
+def _cause_of_uneven(power: float | None) -> CauseId:
+    if power == 0:
+        return "mass-not-installed"
+    return "mass-inverted" if power and power < _INVERTED else "mass-misestimated"
 
 
 def _scales(run: DriverRun) -> list[Floats]:

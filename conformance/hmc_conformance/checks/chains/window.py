@@ -3,7 +3,7 @@
 import numpy as np
 
 from hmc_conformance.checks.chains.innovations import Censored
-from hmc_conformance.checks.registry import Bets, Events, Passed, Past, chainwise
+from hmc_conformance.checks.registry import EValues, Events, History, Passed, chainwise
 from hmc_conformance.trace.observation import Observation
 
 _TILTS = np.array([4, 1, -1, -4])[:, None, None]
@@ -14,21 +14,21 @@ class HiddenWindows(Censored):
 
 
 @chainwise("window", needs="paths")
-def window(observation: Observation, past: Past) -> Events:
+def window(observation: Observation, history: History) -> Events:
     """A trace does not show which way is forwards, so only the shorter side counts."""
     table = observation.transitions
     if table.ending != "window" or observation.problem.wall:
         return
-    yield HiddenWindows.of(table.wild)
-    if past.of(HiddenWindows).often:
+    yield HiddenWindows.of(table.divergent)
+    if history.of(HiddenWindows).often:
         return
-    behind = np.add.reduceat(table.walk.step < 0, table.first, dtype=int)
+    behind = np.add.reduceat(table.trajectories.step < 0, table.first, dtype=int)
     payoffs = np.zeros((3 * len(_TILTS), len(behind)))  # a wild one may have been cut short
     for length in np.unique(table.length):
         shorter = np.minimum(np.arange(length + 1), np.arange(length, -1, -1))
         features = np.array([shorter == 0, shorter == length // 2, 2 * shorter / length])
         weights = np.exp(_TILTS * features).reshape(-1, length + 1)
-        chosen = (table.length == length) & ~table.wild
+        chosen = (table.length == length) & ~table.divergent
         payoffs[:, chosen] = (weights / weights.mean(axis=1, keepdims=True))[:, behind[chosen]]
-    yield Bets({"The start is not equally often at each place in the window.": payoffs})
+    yield EValues({"The start is not equally often at each place in the window.": payoffs})
     yield Passed(len(behind))

@@ -3,22 +3,22 @@
 import numpy as np
 
 from hmc_conformance.checks.pointwise.cases import COARSEST, Case
-from hmc_conformance.checks.pointwise.judge import Doubt, Outcome, Reading, Rule
+from hmc_conformance.checks.pointwise.judge import CaseResult, Measurement, Rule, doubt
 from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_conformance.checks.pointwise.rounding import SAFETY
 from hmc_conformance.checks.registry import pointwise
-from hmc_conformance.report import Finding
+from hmc_conformance.findings import Finding
 from hmc_conformance.samplers.sampler import Sampler
-from hmc_conformance.trace.walk import DIVERGENCE
+from hmc_conformance.trace.trajectories import DIVERGENCE
 
 NOT_REJECTED = "The chance of accepting is not 0 for a proposal whose energy is not finite."
-UNDEFINED = Doubt(
+UNDEFINED = doubt(
     "α is NaN for a proposal whose energy is not finite, which accepts or rejects according to how "
     "it is compared. Return 0 there to enable this check."
 )
 
 
-def disagreement(probe: Probe, case: Case) -> Outcome:
+def disagreement(probe: Probe, case: Case) -> CaseResult:
     walled = bool(case.problem.wall) or not case.inside
     if (walled or not case.setup.generated) and case.marginal:
         return None
@@ -30,15 +30,17 @@ def disagreement(probe: Probe, case: Case) -> Outcome:
     witness = {"alpha": alpha, "oracle_energy_error": energy_error}
     if not energy_error < DIVERGENCE:
         complaint = None if np.isfinite(energy_error) else NOT_REJECTED
-        reading = Reading(abs(alpha), floor, witness | {"oracle_alpha": 0}, complaint)
-        return UNDEFINED if np.isnan(alpha) else reading
+        hint = "non-finite-accepted" if complaint else None
+        witness |= {"oracle_alpha": 0}
+        measurement = Measurement(abs(alpha), floor, witness, complaint, hint=hint)
+        return UNDEFINED if np.isnan(alpha) else measurement
     gave_up = not alpha > 0 and not np.isfinite(case.energies).all()  # at a wall, in mid-path
     if gave_up or not case.tame:
         return None
     if not (allowed := floor * case.bounds.energy + case.target_noise[-1]) < COARSEST:
         return None
     witness |= {"oracle_alpha": case.alpha}
-    return Reading(abs(alpha - case.alpha), allowed * case.alpha + floor, witness)
+    return Measurement(abs(alpha - case.alpha), allowed * case.alpha + floor, witness)
 
 
 @pointwise("acceptance", needs=("accept_probability",))

@@ -2,28 +2,30 @@
 
 from hmc_conformance.checks.pointwise.cases import Case
 from hmc_conformance.checks.pointwise.differences import log_volume, volume_error
-from hmc_conformance.checks.pointwise.judge import Outcome, Rule, is_excess
+from hmc_conformance.checks.pointwise.judge import CaseResult, Rule, is_excess
 from hmc_conformance.checks.pointwise.kinetic import OTHER_KINETIC, excuse
 from hmc_conformance.checks.pointwise.moves import weigh
 from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_conformance.checks.pointwise.strain import strained_groups
 from hmc_conformance.checks.registry import pointwise
-from hmc_conformance.report import Finding
+from hmc_conformance.findings import Finding
 from hmc_conformance.samplers.sampler import Sampler
 
 
-def imbalance(probe: Probe, case: Case) -> Outcome:
+def imbalance(probe: Probe, case: Case) -> CaseResult:
     """A Jacobian is dear to measure, so that is left to `unit-jacobian` unless it is needed."""
-    reading = weigh(probe, case)
-    if not is_excess(reading):
-        return reading
+    measurement = weigh(probe, case)
+    if not is_excess(measurement):
+        return measurement
     if probe.is_curved:
         return OTHER_KINETIC
     if volume := log_volume(probe, case):
-        reading = weigh(probe, case, volume)
+        measurement = weigh(probe, case, volume)
     elif not probe.is_leapfrog and volume_error(probe, case, case.start) is None:
         return None  # a Jacobian that could not be measured might explain it
-    return (excuse(probe, case, reading) or reading) if is_excess(reading) else reading
+    return (
+        (excuse(probe, case, measurement) or measurement) if is_excess(measurement) else measurement
+    )
 
 
 @pointwise("detailed-balance", needs=("integrate", "accept_probability"))

@@ -9,7 +9,7 @@ import numpy as np
 from hmc_conformance.checks.pointwise.rounding import SAFETY, Conditioning, conditioning
 from hmc_conformance.checks.pointwise.sensitivity import Jacobians, Sensitivity, Tangents
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.trace.walk import DIVERGENCE
+from hmc_conformance.trace.trajectories import DIVERGENCE
 from hmc_reference import leapfrog
 from hmc_reference.arithmetic import Floats
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmc_conformance.checks.pointwise.cases import COARSEST, Case, halves, noise
-from hmc_conformance.checks.pointwise.judge import Reading
+from hmc_conformance.checks.pointwise.judge import Measurement
 from hmc_conformance.checks.pointwise.moves import LogVolume
 from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_reference.arithmetic import Floats
@@ -53,7 +53,7 @@ def differentiate(function: Callable[[Floats], Floats], z: Floats, rounding: Flo
     return best
 
 
-def volume_error(probe: Probe, case: Case, z: Floats) -> Reading | None:
+def volume_error(probe: Probe, case: Case, z: Floats) -> Measurement | None:
     """|det J - 1|. To first order det J moves by each entry's error times its cofactor."""
     problem = case.problem
     if len(z) > _DIRECTIONS:
@@ -68,21 +68,25 @@ def volume_error(probe: Probe, case: Case, z: Floats) -> Reading | None:
     cofactors = abs(left * others @ right)  # unlike det J · J⁻ᵀ, defined for a singular J too
     determinant = np.linalg.det(matrix)
     allowed = (cofactors * error).sum() + error.sum() ** 2
-    reading = Reading(
+    measurement = Measurement(
         float(abs(abs(determinant) - 1)), float(allowed), {"determinant": determinant}
     )
-    return _settled(probe, case, reading, error)
+    return _settled(probe, case, measurement, error)
 
 
 def log_volume(probe: Probe, case: Case) -> LogVolume | None:
     """None if it cannot be measured, or if the map is singular."""
-    if (reading := volume_error(probe, case, case.start)) is None:
+    if (measurement := volume_error(probe, case, case.start)) is None:
         return None
-    size = abs(reading.witness["determinant"])
-    return LogVolume(np.log(size), reading.allowed / size) if size > 10 * reading.allowed else None
+    size = abs(measurement.witness["determinant"])
+    return (
+        LogVolume(np.log(size), measurement.allowed / size)
+        if size > 10 * measurement.allowed
+        else None
+    )
 
 
-def form_error(probe: Probe, case: Case, z: Floats) -> Reading | None:
+def form_error(probe: Probe, case: Case, z: Floats) -> Measurement | None:
     """The worst entry of JᵀΩJ - Ω, between the axes or a few random directions."""
     directions = np.eye(len(z))
     if len(z) > _DIRECTIONS:
@@ -97,8 +101,10 @@ def form_error(probe: Probe, case: Case, z: Floats) -> Reading | None:
 
     change, sizes = crossed(matrix, matrix) - crossed(directions, directions), abs(matrix) + error
     allowed = crossed(sizes, error) + crossed(error, sizes)
-    reading = Reading.worst(change - change.T, np.full_like(change, (allowed + allowed.T).max()))
-    return _settled(probe, case, reading, error)
+    measurement = Measurement.worst(
+        change - change.T, np.full_like(change, (allowed + allowed.T).max())
+    )
+    return _settled(probe, case, measurement, error)
 
 
 def _jacobian(probe: Probe, case: Case, z: Floats, directions: Floats) -> Estimate:
@@ -110,7 +116,9 @@ def _jacobian(probe: Probe, case: Case, z: Floats, directions: Floats) -> Estima
     )
 
 
-def _settled(probe: Probe, case: Case, reading: Reading, error: Floats) -> Reading | None:
-    if reading.fails:
-        reading = reading._replace(allowed=reading.allowed + probe.solver_error(case))
-    return reading.if_conclusive() if error.max() < COARSEST else None
+def _settled(
+    probe: Probe, case: Case, measurement: Measurement, error: Floats
+) -> Measurement | None:
+    if measurement.fails:
+        measurement = measurement._replace(allowed=measurement.allowed + probe.solver_error(case))
+    return measurement.if_conclusive() if error.max() < COARSEST else None

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hmc_conformance.checks.pointwise.cases import Case, Reach, Setup
-from hmc_conformance.checks.pointwise.points import Points, typical_points
+from hmc_conformance.checks.pointwise.points import TypicalPoints, typical_points
 from hmc_conformance.problem_file import build_problem
 from hmc_conformance.problems.problem import Problem
 
@@ -20,7 +20,7 @@ class GivenSearch:
 
     def __init__(self, problems: Sequence[Problem], seed: int) -> None:
         self._seed, self._groups = seed, list[list[Case]]()
-        self._points: dict[object, Points] = {}
+        self._points: dict[object, TypicalPoints] = {}
         self.obstacle = "No problem was given."
         for problem in problems:
             if problem.num_steps > MOST_STEPS:
@@ -55,7 +55,7 @@ class GivenSearch:
         return case
 
 
-def _setup(problem: Problem, points: Points) -> Setup:
+def _setup(problem: Problem, points: TypicalPoints) -> Setup:
     scale = np.append(points.spread, np.sqrt(problem.mass.diagonal()))
     return Setup(problem, scale, generated=False)
 

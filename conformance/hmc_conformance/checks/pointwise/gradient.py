@@ -9,10 +9,11 @@ import numpy as np
 from hmc_conformance.checks.pointwise.points import typical_points
 from hmc_conformance.checks.pointwise.slopes import Slopes, compare_slopes
 from hmc_conformance.checks.registry import pointwise
+from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import Integers, plain
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.report import Finding, Status
 from hmc_conformance.samplers.sampler import Sampler
+from hmc_conformance.schema import Status
 from hmc_reference.arithmetic import Floats
 
 _BLOCKS = 32  # in more dimensions, coordinates are tried a block at a time, and singly if it fails

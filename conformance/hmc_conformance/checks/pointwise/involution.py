@@ -4,8 +4,8 @@ import numpy as np
 
 from hmc_conformance.checks.pointwise.cases import COARSEST, NOISE_MARGIN, Case, noise
 from hmc_conformance.checks.pointwise.judge import (
-    Outcome,
-    Reading,
+    CaseResult,
+    Measurement,
     Rule,
     is_excess,
     named,
@@ -14,7 +14,7 @@ from hmc_conformance.checks.pointwise.judge import (
 from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_conformance.checks.pointwise.rounding import SAFETY
 from hmc_conformance.checks.registry import pointwise
-from hmc_conformance.report import Finding
+from hmc_conformance.findings import Finding
 from hmc_conformance.samplers.sampler import Sampler
 from hmc_reference.arithmetic import Floats
 
@@ -25,12 +25,12 @@ ON_ITS_OWN_STATES = (
 _WITNESSES = 8  # starts that must all be off that space, and all be taken to it
 
 
-def round_trip(probe: Probe, case: Case) -> Outcome:
-    reading = _miss(probe, case, projected=False)
-    if is_excess(reading) and _projects(probe, case):
+def round_trip(probe: Probe, case: Case) -> CaseResult:
+    measurement = _miss(probe, case, projected=False)
+    if is_excess(measurement) and _projects(probe, case):
         again = _miss(probe, case, projected=True)
         return again and again._replace(remark=ON_ITS_OWN_STATES)
-    return reading
+    return measurement
 
 
 def _projects(probe: Probe, case: Case) -> bool:
@@ -40,13 +40,13 @@ def _projects(probe: Probe, case: Case) -> bool:
     returned = 0
     for other in probe.search.others(case.setup, _WITNESSES):
         first, second = (_miss(probe, other, projected) for projected in (False, True))
-        if (first and not first.fails) or (second and (second.fails or not second.telling)):
+        if (first and not first.fails) or (second and (second.fails or not second.informative)):
             return False
         returned += second is not None
     return returned > 0
 
 
-def _miss(probe: Probe, case: Case, projected: bool) -> Reading | None:
+def _miss(probe: Probe, case: Case, projected: bool) -> Measurement | None:
     """From the case's start, or from the proposal that is made there."""
 
     def trip(z: Floats) -> Floats:
@@ -71,10 +71,10 @@ def _miss(probe: Probe, case: Case, projected: bool) -> Reading | None:
         # The oracle's conditioning can acquit, but only the sampler's own can convict.
         own = (noise(trip, case).reshape(3, -1) / case.scale).max()
         allowed = allowed + (NOISE_MARGIN * own + probe.solver_error(case)) * case.scale
-    reading = Reading.worst(back - start, allowed, **witness)
+    measurement = Measurement.worst(back - start, allowed, **witness)
     moved = bool((abs(there - start) > allowed).any())
-    conclusive = (allowed < COARSEST * case.scale).all() or reading.is_gross
-    return reading._replace(telling=moved) if conclusive else None
+    conclusive = (allowed < COARSEST * case.scale).all() or measurement.is_gross
+    return measurement._replace(informative=moved) if conclusive else None
 
 
 @pointwise("involution", needs=("integrate",))

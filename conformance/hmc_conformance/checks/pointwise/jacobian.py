@@ -8,10 +8,10 @@ import numpy as np
 from hmc_conformance.checks.pointwise.cases import COARSEST, Case
 from hmc_conformance.checks.pointwise.differences import form_error, log_volume, volume_error
 from hmc_conformance.checks.pointwise.judge import (
-    Doubt,
-    Outcome,
-    Reading,
+    CaseResult,
+    Measurement,
     Rule,
+    doubt,
     is_excess,
     named,
     non_finite,
@@ -20,36 +20,36 @@ from hmc_conformance.checks.pointwise.kinetic import other_kinetic
 from hmc_conformance.checks.pointwise.moves import goes_both_ways, move_from, weigh
 from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_conformance.checks.registry import pointwise
-from hmc_conformance.report import Finding
+from hmc_conformance.findings import Finding
 from hmc_conformance.samplers.sampler import Sampler
 from hmc_reference.arithmetic import Floats
 
-NO_ALPHA = Doubt(
+NO_ALPHA = doubt(
     "The proposal does not preserve volume, which is right if α has the Jacobian in it. "
     "Add `accept_probability` to the adapter to check that."
 )
 CORRECTED = "The proposal does not preserve volume, but α had the Jacobian in it"
 UNCORRECTED = "The integrator does not preserve volume, and α does not make up for it."
 
-Defect = Callable[[Probe, Case, Floats], Reading | None]
+Defect = Callable[[Probe, Case, Floats], Measurement | None]
 
 
-def measure(defect: Defect, probe: Probe, case: Case) -> Reading | None:
+def measure(defect: Defect, probe: Probe, case: Case) -> Measurement | None:
     if not probe.is_fair(case):
         return None
     end = probe.integrate(case.setup, case.start)
     if not np.isfinite(end).all():
         return non_finite(probe, case, **named("sampler", end))
-    reading = defect(probe, case, case.start) if case.is_near(end) else None
-    if reading and reading.fails:
+    measurement = defect(probe, case, case.start) if case.is_near(end) else None
+    if measurement and measurement.fails:
         # Exactly on kinks of the force there is no Jacobian, and yet all the steps agree on one.
         shift = 0.01 * np.sin(1 + np.arange(len(end))) * case.scale
         beside = defect(probe, case, case.start + shift)
-        return reading if beside and beside.fails else None
-    return reading
+        return measurement if beside and beside.fails else None
+    return measurement
 
 
-def uncorrected_volume(probe: Probe, case: Case) -> Outcome:
+def uncorrected_volume(probe: Probe, case: Case) -> CaseResult:
     """A claim with an audit names an integrator that keeps volume. The others leave it open."""
     change, declared = measure(volume_error, probe, case), probe.sampler.settings.claimed.audit
     if not is_excess(change):
@@ -63,7 +63,7 @@ def uncorrected_volume(probe: Probe, case: Case) -> Outcome:
     if balance is None or not abs(volume.value) > 3 * balance.allowed:  # too small to show in α
         return change if declared and (probe.is_leapfrog or _is_slight(probe, case)) else None
     if not balance.fails:
-        return balance._replace(remark=CORRECTED, telling=True)
+        return balance._replace(remark=CORRECTED, informative=True)
     if _misweighs_jacobian(probe, case):
         return failure
     return other_kinetic(probe, case, balance) or failure

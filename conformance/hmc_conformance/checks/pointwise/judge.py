@@ -1,15 +1,17 @@
 """From a measurement on each case to one finding."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
+from hmc_conformance.causes import CauseId
 from hmc_conformance.checks.pointwise.cases import COARSEST, Case, Reach, Setup, halves
 from hmc_conformance.checks.pointwise.probe import Function, Probe, Variation, probe_of
-from hmc_conformance.report import Finding, Status
+from hmc_conformance.findings import Finding
 from hmc_conformance.samplers.sampler import Sampler
+from hmc_conformance.schema import Status
 from hmc_reference.arithmetic import Floats
 
 FLIPPED = "`integrate` returns the flipped momentum, and should return it before the flip."
@@ -19,11 +21,11 @@ IDLE = (
 )
 
 
-class Reading(NamedTuple):
+class Measurement(NamedTuple):
     """An error against its tolerance.
 
     `complaint` replaces the check's sentence for a failure, and `remark` its sentence for a pass.
-    It is not `telling` if a broken sampler would have passed too.
+    It is not `informative` if a broken sampler would have passed too.
     """
 
     measured: float
@@ -31,10 +33,11 @@ class Reading(NamedTuple):
     witness: dict[str, Any]
     complaint: str | None = None
     remark: str | None = None
-    telling: bool = True
+    informative: bool = True
+    hint: CauseId | None = None
 
     @classmethod
-    def worst(cls, errors: Floats, allowed: Floats, **witness: Any) -> "Reading":
+    def worst(cls, errors: Floats, allowed: Floats, **witness: Any) -> "Measurement":
         """The entry that uses most of its tolerance, or one that is NaN."""
         index = np.argmax(abs(errors) / allowed)
         return cls(float(abs(errors.flat[index])), float(allowed.flat[index]), witness)
@@ -48,27 +51,30 @@ class Reading(NamedTuple):
         """A gross defect is certain long before its size is known well."""
         return self.measured > 10 * self.allowed
 
-    def if_conclusive(self) -> "Reading | None":
+    def if_conclusive(self) -> "Measurement | None":
         return self if self.allowed < COARSEST or self.is_gross else None
 
 
-class Doubt(NamedTuple):
+def doubt(reason: str) -> Finding:
     """A reason why the check can neither pass nor, on this case, fail."""
-
-    reason: str
-
-
-Outcome = Reading | Doubt | None  # None is a case that supports no conclusion
+    return Finding(reason, status="skip")
 
 
-def is_excess(reading: Reading | None) -> TypeGuard[Reading]:
+CaseResult = Measurement | Finding | None  # None is a case that supports no conclusion
+
+
+def is_excess(measurement: Measurement | None) -> TypeGuard[Measurement]:
     """Whether it is an error above its tolerance, which a rival account might explain."""
-    return reading is not None and not reading.complaint and reading.measured > reading.allowed
+    return (
+        measurement is not None
+        and not measurement.complaint
+        and measurement.measured > measurement.allowed
+    )
 
 
-def non_finite(probe: Probe, case: Case, **witness: Any) -> Reading | None:
+def non_finite(probe: Probe, case: Case, **witness: Any) -> Measurement | None:
     """Another integrator may diverge where leapfrog does not, or a user's target have gaps."""
-    return Reading(np.nan, 0, witness) if probe.is_leapfrog and case.setup.generated else None
+    return Measurement(np.nan, 0, witness) if probe.is_leapfrog and case.setup.generated else None
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Rule:
 
     obligation: str
     functions: tuple[Function, ...]
-    measure: Callable[[Probe, Case], Outcome]
+    measure: Callable[[Probe, Case], CaseResult]
     unit: str
     holds: str
     broken: str
@@ -95,15 +101,16 @@ class Rule:
                 return varying
             finding = self._search(probe)
             if "integrate" in self.functions and probe.flipped and not self.against_oracle:
-                finding.summary += f" {FLIPPED} The flip was undone for this check."
+                remark = f"{FLIPPED} The flip was undone for this check."
+                return replace(finding, summary=f"{finding.summary} {remark}")
             return finding
 
     def _search(self, probe: Probe) -> Finding:
-        outcomes: list[Outcome] = []
+        outcomes: list[CaseResult] = []
         for index, group in enumerate(self._groups(probe)):
             for case in group[:: self.stride]:
                 outcomes.append(outcome := self.measure(probe, case))
-                if isinstance(outcome, Reading) and outcome.fails:
+                if isinstance(outcome, Measurement) and outcome.fails:
                     # A sampler that is random only now and then has slipped through so far.
                     return self._varying(probe, case.setup) or self._failure(probe, index, case)
         return self._no_failure(outcomes)
@@ -116,40 +123,44 @@ class Rule:
         )
         yield from self.more(probe)
 
-    def _no_failure(self, outcomes: list[Outcome]) -> Finding:
-        readings = [outcome for outcome in outcomes if isinstance(outcome, Reading)]
-        if doubts := [outcome for outcome in outcomes if isinstance(outcome, Doubt)]:
-            return self._finding("skip", doubts[0].reason)
-        if 3 * len(readings) < len(outcomes):
+    def _no_failure(self, outcomes: list[CaseResult]) -> Finding:
+        measurements = [outcome for outcome in outcomes if isinstance(outcome, Measurement)]
+        if doubts := [outcome for outcome in outcomes if isinstance(outcome, Finding)]:
+            return self._finding("skip", doubts[0].summary)
+        if 3 * len(measurements) < len(outcomes):
             return self._finding(
                 "skip",
-                f"Only {len(readings)} of {len(outcomes)} cases were conclusive. On the others the "
-                "sampler diverged, raised, never accepted or was too noisy to measure.",
+                f"Only {len(measurements)} of {len(outcomes)} cases were conclusive. On the others "
+                "the sampler diverged, raised, never accepted or was too noisy to measure.",
             )
-        if not any(reading.telling for reading in readings):
+        if not any(measurement.informative for measurement in measurements):
             return self._finding("skip", IDLE)
-        worst = max(readings, key=lambda reading: reading.measured / reading.allowed)
-        holds = next((reading.remark for reading in readings if reading.remark), self.holds)
-        summary = f"{holds} in {len(readings)} cases."
+        worst = max(
+            measurements, key=lambda measurement: measurement.measured / measurement.allowed
+        )
+        holds = next(
+            (measurement.remark for measurement in measurements if measurement.remark), self.holds
+        )
+        summary = f"{holds} in {len(measurements)} cases."
         return self._finding("pass", summary, **self._figures(worst))
 
     def _failure(self, probe: Probe, index: int, case: Case) -> Finding:
         def fails(simpler: Case) -> bool:
             outcome = self.measure(probe, simpler)
             # An error stays an error, and a NaN stays a NaN: shrinking must not change the subject.
-            if not isinstance(outcome, Reading) or np.isfinite(outcome.measured) != finite:
+            if not isinstance(outcome, Measurement) or np.isfinite(outcome.measured) != finite:
                 return False
             return outcome.fails
 
-        reading = self.measure(probe, case)
-        assert isinstance(reading, Reading)
-        finite = np.isfinite(reading.measured)
+        measurement = self.measure(probe, case)
+        assert isinstance(measurement, Measurement)
+        finite = np.isfinite(measurement.measured)
         for function in self.functions:
             if not finite and (function, case.setup) in probe.raised:
                 raise probe.raised[function, case.setup]
         case = probe.search.shrink(index, case, fails) if case.setup.follows_guide else case
-        reading = self.measure(probe, case)
-        assert isinstance(reading, Reading)
+        measurement = self.measure(probe, case)
+        assert isinstance(measurement, Measurement)
         usual = (
             self.broken
             if finite
@@ -157,9 +168,10 @@ class Rule:
         )
         return self._finding(
             "fail",
-            reading.complaint or usual,
-            **self._figures(reading),
-            **_where(case.setup, case.start, reading.witness),
+            measurement.complaint or usual,
+            hint=measurement.hint,
+            **self._figures(measurement),
+            **_where(case.setup, case.start, measurement.witness),
         )
 
     def _varying(self, probe: Probe, suspect: Setup | None) -> Finding | None:
@@ -173,17 +185,21 @@ class Rule:
             advice = "This check needs one fixed map: turn the jitter off there to enable it."
             return self._finding("skip", f"{summary} {advice}")
         first, again = variation.answers
-        reading = Reading.worst(first - again, variation.allowed, first=first, again=again)
+        measurement = Measurement.worst(first - again, variation.allowed, first=first, again=again)
         return self._finding(
             "fail",
             summary,
-            **self._figures(reading) | {"unit": "difference between two calls"},
-            **_where(variation.setup, variation.start, reading.witness),
+            **self._figures(measurement) | {"unit": "difference between two calls"},
+            **_where(variation.setup, variation.start, measurement.witness),
         )
 
-    def _figures(self, reading: Reading) -> dict[str, Any]:
-        figures = {"measured": reading.measured, "allowed": reading.allowed, "unit": self.unit}
-        return figures if np.isfinite(reading.measured) else {}
+    def _figures(self, measurement: Measurement) -> dict[str, Any]:
+        figures = {
+            "measured": measurement.measured,
+            "allowed": measurement.allowed,
+            "unit": self.unit,
+        }
+        return figures if np.isfinite(measurement.measured) else {}
 
     def _finding(self, status: Status, summary: str, **details: Any) -> Finding:
         return Finding(

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hmc_conformance.checks.pointwise.cases import COARSEST, Case, Setup, halves
-from hmc_conformance.checks.pointwise.judge import Doubt, Reading
+from hmc_conformance.checks.pointwise.judge import Measurement, doubt
 from hmc_conformance.checks.pointwise.moves import alpha_floor, goes_both_ways, move_from, rounding
 from hmc_conformance.checks.pointwise.probe import Probe
+from hmc_conformance.findings import Finding
 from hmc_conformance.problems.problem import Problem
 from hmc_reference.arithmetic import Floats
 
 _UNSEEN = "That is right if the momenta are drawn to match, which only the draws can show."
-OTHER_MASS = Doubt(f"The accept step is balanced for another mass than M. {_UNSEEN}")
-OTHER_KINETIC = Doubt(
+OTHER_MASS = doubt(f"The accept step is balanced for another mass than M. {_UNSEEN}")
+OTHER_KINETIC = doubt(
     "The velocity is not one linear function of the momentum, so the kinetic energy may not be "
     f"quadratic, or may depend on the position. {_UNSEEN}"
 )
@@ -28,7 +29,7 @@ class Velocity(NamedTuple):
     by_mass: bool  # whether that function is a multiple of M⁻¹p
 
 
-def other_kinetic(probe: Probe, case: Case, reading: Reading) -> Doubt | None:
+def other_kinetic(probe: Probe, case: Case, measurement: Measurement) -> Finding | None:
     """A metric may be flat on most of one problem, so if it bends on any, it excuses them all.
 
     One that bends only slightly can shift the log odds by that much for each coordinate.
@@ -36,17 +37,17 @@ def other_kinetic(probe: Probe, case: Case, reading: Reading) -> Doubt | None:
     if probe.is_curved is None:
         firsts = (group[0] for group in probe.search.to_strain() if probe.is_fair(group[0]))
         probe.is_curved = any(_velocity(probe, first).bend > _STRAIGHT for first in firsts)
-    straight = min(_STRAIGHT, reading.measured / (10 * len(case.start)))
+    straight = min(_STRAIGHT, measurement.measured / (10 * len(case.start)))
     return None if not probe.is_curved and _velocity(probe, case).bend < straight else OTHER_KINETIC
 
 
-def excuse(probe: Probe, case: Case, reading: Reading) -> Doubt | None:
+def excuse(probe: Probe, case: Case, measurement: Measurement) -> Finding | None:
     """Why a move that is out of balance under H may be in balance under another energy."""
-    if doubt := other_kinetic(probe, case, reading):
+    if doubt := other_kinetic(probe, case, measurement):
         return doubt
     velocity = _velocity(probe, case)
     if case.setup not in probe.other_masses:
-        fits = _another_mass_fits(probe, case, reading.allowed)
+        fits = _another_mass_fits(probe, case, measurement.allowed)
         untried = case.problem.dimension > _EVERY_MASS and not velocity.by_mass
         # No mass makes moves one-way, but under a very different one they can seem so.
         benefit_of_doubt = not velocity.by_mass or any(probe.other_masses.values())

@@ -1,14 +1,14 @@
 """`leapfrog`: the sampler's Φ is the oracle's."""
 
 from hmc_conformance.checks.pointwise.cases import COARSEST, Case
-from hmc_conformance.checks.pointwise.judge import Outcome, Reading, Rule, named
+from hmc_conformance.checks.pointwise.judge import CaseResult, Measurement, Rule, named
 from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_conformance.checks.registry import pointwise
-from hmc_conformance.report import Finding
+from hmc_conformance.findings import Finding
 from hmc_conformance.samplers.sampler import Sampler
 
 
-def departure(probe: Probe, case: Case) -> Outcome:
+def departure(probe: Probe, case: Case) -> CaseResult:
     if not (case.tame and case.inside):
         return None
     allowed = case.tolerance(probe.unit("integrate"))
@@ -16,7 +16,7 @@ def departure(probe: Probe, case: Case) -> Outcome:
         return None
     end = (probe.propose if probe.flipped else probe.integrate)(case.setup, case.start)
     witness = named("sampler", end) | named("oracle", case.end)
-    return Reading.worst(end - case.end, allowed, **witness)
+    return Measurement.worst(end - case.end, allowed, **witness)
 
 
 @pointwise("leapfrog", needs=("integrate",))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmc_conformance.checks.pointwise.cases import NOISE_MARGIN, Case, noise
-from hmc_conformance.checks.pointwise.judge import Reading, named, non_finite
+from hmc_conformance.checks.pointwise.judge import Measurement, named, non_finite
 from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_conformance.checks.pointwise.rounding import SAFETY
 from hmc_reference.arithmetic import Floats
@@ -67,7 +67,7 @@ def rounding(probe: Probe, case: Case) -> float:
     return float(alpha_floor(probe) * (2 * bounds.energy + bounds.slope @ bounds.round_trip))
 
 
-def weigh(probe: Probe, case: Case, volume: LogVolume | None = None) -> Reading | None:
+def weigh(probe: Probe, case: Case, volume: LogVolume | None = None) -> Measurement | None:
     """The relative difference in α exp(-H), with the Jacobian in them if it is given."""
     if not probe.is_fair(case):
         return None
@@ -86,15 +86,17 @@ def weigh(probe: Probe, case: Case, volume: LogVolume | None = None) -> Reading 
     if not np.isfinite(alphas).all():
         return non_finite(probe, case, **witness)
     if (excess := abs(alphas - alphas.clip(0, 1)).max()) > floor:
-        return Reading(excess, floor, witness, "`accept_probability` is outside [0, 1].")
+        return Measurement(excess, floor, witness, "`accept_probability` is outside [0, 1].")
     flows = move.flows(volume.value)
     if (flow := flows.max()) < _RESOLVED * floor:
         return None
     error, allowed = np.ptp(flows) / flow, rounding(probe, case) + floor / flow + volume.error
     if error > allowed:
         allowed += NOISE_MARGIN * _noise(probe, case, volume) / flow + _solver(probe, case, move)
-    reading = Reading(float(error), float(allowed), witness, telling=move.strain > _LEAST_STRAIN)
-    return reading.if_conclusive()
+    measurement = Measurement(
+        float(error), float(allowed), witness, informative=move.strain > _LEAST_STRAIN
+    )
+    return measurement.if_conclusive()
 
 
 def _noise(probe: Probe, case: Case, volume: LogVolume) -> float:

@@ -16,13 +16,13 @@ _NARROW, _WIDENINGS = 0.1, 30
 _BULK = 10  # U rises by about d/2 from the mode to the bulk, and may rise by d plus this
 
 
-class Points(NamedTuple):
+class TypicalPoints(NamedTuple):
     q: Floats
     spread: Floats  # of each coordinate
     discrete: Flags  # which coordinates repeat their values in exact draws
 
 
-def typical_points(problem: Problem, rng: np.random.Generator) -> Points:
+def typical_points(problem: Problem, rng: np.random.Generator) -> TypicalPoints:
     q = starts(problem, _POINTS, rng)
     if problem.draw is None:
         q = _widened(problem, _scattered(problem, q, rng), rng)
@@ -32,7 +32,7 @@ def typical_points(problem: Problem, rng: np.random.Generator) -> Points:
         discrete = (q == q.round()).all(axis=0) | (ties > _POINTS / 8)
     low, high = np.quantile(q, [0.16, 0.84], axis=0)  # a standard deviation, even with heavy tails
     one_step = problem.step_size * np.sqrt(problem.inverse_mass.diagonal())
-    return Points(q, np.where(high > low, (high - low) / 2, one_step), discrete)
+    return TypicalPoints(q, np.where(high > low, (high - low) / 2, one_step), discrete)
 
 
 def _scattered(problem: Problem, q: Floats, rng: np.random.Generator) -> Floats:

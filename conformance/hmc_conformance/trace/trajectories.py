@@ -7,9 +7,9 @@ import numpy as np
 from hmc_conformance.numerics import Flags, Integers, norm
 from hmc_conformance.trace.chains import Chains
 from hmc_conformance.trace.follows import AtAnyStep, AtKnownStep
-from hmc_conformance.trace.links import WILD_ENERGY, Links, Table, link
+from hmc_conformance.trace.links import HOPELESS_ENERGY, Links, Stretches, link
 from hmc_conformance.trace.refreshes import Refreshes
-from hmc_conformance.trace.scheme import LEAPFROG, Scheme
+from hmc_conformance.trace.splitting import LEAPFROG, TracedSplitting
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 from hmc_reference.leapfrog import drift, kick
@@ -18,14 +18,14 @@ DIVERGENCE = 1000  # the energy error at which most samplers report a divergence
 _VAGUEST = 0.01  # relative error of a step size, beyond which the path is taken not to show it
 
 
-class Walk(NamedTuple):
+class Trajectories(NamedTuple):
     """The end of each step of each path, in the order visited.
 
     `step` counts from the state, and its sign is the direction relative to the first step's.
     `transition` indexes the flattened (chains, draws). `momentum` is C⁻¹p at the point.
     """
 
-    scheme: Scheme
+    splitting: TracedSplitting
     points: Points
     transition: Integers
     step: Integers
@@ -47,12 +47,12 @@ class Paths(NamedTuple):
     links: Links
     kept: Integers
     transition: Integers  # of each of `kept`
-    scheme: Scheme
+    splitting: TracedSplitting
     step_size: Floats
     step_error: Floats
 
     @classmethod
-    def of(cls, chains: Chains, table: Table, links: Links) -> "Paths | None":
+    def of(cls, chains: Chains, table: Stretches, links: Links) -> "Paths | None":
         """As the leapfrog's, at the problem's step."""
         kept, count = np.flatnonzero(links.place), len(chains.moved)
         transition = chains.visited[0][kept] * table.draws + links.draw[kept]
@@ -69,25 +69,25 @@ class Paths(NamedTuple):
         """
         rows, at, of = self.rows, self.kept[chosen], self.transition[chosen]
         parent, size = self.links.parent[at], self.step_size[of][:, None]
-        into = self.scheme.drift_into(np.abs(self.links.place[at]))
+        into = self.splitting.drift_into(np.abs(self.links.place[at]))
         move = (rows.position.take(at, 0) - rows.position.take(parent, 0)) / into[:, None]
         gradient = rows.gradient.take(parent if before else at, 0)
         error = (rows.error[at] + rows.error[parent]) / np.abs(into)
         if self.step_error.any():
-            doubt = np.nan_to_num(self.step_error, posinf=0)[of] + self.scheme.error
+            doubt = np.nan_to_num(self.step_error, posinf=0)[of] + self.splitting.error
             error += doubt * (norm(move) + np.fmax(norm(gradient * size**2), 0))
-        share = -self.scheme.opening.kick if before else self.scheme.closing.kick
+        share = -self.splitting.opening.kick if before else self.splitting.closing.kick
         return kick(move / size, gradient, share * size) if share else move / size, error
 
 
 def walk(
-    chains: Chains, scheme: Scheme | None = None, *, both_ways: bool, probes: bool = False
-) -> Walk | None:
+    chains: Chains, scheme: TracedSplitting | None = None, *, both_ways: bool, probes: bool = False
+) -> Trajectories | None:
     """None unless there is exactly one path for each draw.
 
     With no scheme it is the leapfrog at the problem's step. With one, each path has its own step.
     """
-    table, nominal = Table.of(chains), chains.problem.step_size
+    table, nominal = Stretches.of(chains), chains.problem.step_size
     if table.counts.min() < table.draws:
         return None
     for cut in table.cuts(at_moves=not (both_ways or probes)):
@@ -102,14 +102,14 @@ def walk(
         shown = slack < 2 * _VAGUEST * square
         usual = ~shown | (np.abs(square - nominal**2) <= slack)
         paths = paths._replace(
-            scheme=scheme,
+            splitting=scheme,
             step_size=np.where(usual, nominal, np.sqrt(np.abs(square))),
             step_error=np.where(shown, slack / square, np.inf),
         )
     return paths and walked(chains, paths)
 
 
-def walked(chains: Chains, paths: Paths) -> Walk | None:
+def walked(chains: Chains, paths: Paths) -> Trajectories | None:
     """None if a path stops within a step for no reason."""
     rows, links, kept, transition, scheme, step_size, step_error = paths
     start_momentum, start_error = paths.momenta(links.place[kept] == 1, before=True)
@@ -129,10 +129,10 @@ def walked(chains: Chains, paths: Paths) -> Walk | None:
     speed, start_speed = norm(momentum), norm(start_momentum)
     climb = here.potential + speed**2 / 2 - (start.potential + start_speed**2 / 2)[transition]
     unfinished = place % scheme.stages != 0
-    if (unfinished & (climb < WILD_ENERGY) & ~stumbled[transition]).any():
+    if (unfinished & (climb < HOPELESS_ENERGY) & ~stumbled[transition]).any():
         return None
     start_slack = start_error * (start_speed / step_size + norm(start.gradient))
-    return Walk(
+    return Trajectories(
         scheme,
         here._replace(error=error),
         transition,

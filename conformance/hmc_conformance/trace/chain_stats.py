@@ -8,7 +8,7 @@ import numpy as np
 from hmc_conformance.numerics import Sums, total
 from hmc_conformance.problems.starts import starts
 from hmc_conformance.trace.observation import Observation
-from hmc_conformance.trace.walk import DIVERGENCE
+from hmc_conformance.trace.trajectories import DIVERGENCE
 from hmc_reference.arithmetic import Floats
 from hmc_reference.targets import ExactTarget
 
@@ -22,7 +22,7 @@ _ENOUGH = 1000  # transitions of a round, for all that is estimated here
 
 
 @dataclass(frozen=True)
-class Motion(Sums):
+class ChainStats(Sums):
     """Distances are between scores, as shares of those between independent draws."""
 
     transitions: int = 0
@@ -38,7 +38,7 @@ class Motion(Sums):
     walls: int = 0
     depth_limits: int = 0
 
-    def forgets_in(self, fewest_pairs: int = _FEWEST_PAIRS) -> int | None:
+    def autocorrelation_time(self, fewest_pairs: int = _FEWEST_PAIRS) -> int | None:
         """The draws after which a chain has kept under 1/e of its start, in place and in radius."""
         pairs, *spans = np.broadcast_to(self.spans, (3, len(LAGS)))
         forgotten = (pairs >= fewest_pairs) & (np.min(spans, axis=0) >= FORGOTTEN * pairs)
@@ -53,10 +53,10 @@ class Motion(Sums):
         return int(LAGS[np.broadcast_to(self.spans, (3, len(LAGS)))[0] > 0].max(initial=0))
 
 
-def motion(observation: Observation, evaluations: int) -> Motion:
+def motion(observation: Observation, evaluations: int) -> ChainStats:
     states, moved = observation.states, observation.moved
     scores = observation.scores if observation.kind != "saved" else states[:, :1]
-    return Motion(
+    return ChainStats(
         len(moved),
         observation.changed.sum() / states.shape[2],
         int((~moved).sum()),
@@ -107,9 +107,9 @@ def _met(observation: Observation) -> tuple[int, ...]:
     if not observation.readable:
         return ()
     table = observation.transitions
-    beyond = ~np.isfinite(table.walk.points.potential) & bool(observation.problem.wall)
+    beyond = ~np.isfinite(table.trajectories.points.potential) & bool(observation.problem.wall)
     wall = np.logical_or.reduceat(beyond, table.first)
-    diverged = np.logical_or.reduceat(~(table.walk.energy_error < DIVERGENCE), table.first)
+    diverged = np.logical_or.reduceat(~(table.trajectories.energy_error < DIVERGENCE), table.first)
     forest = observation.forest[-1:]  # the deepest trees
     limited = sum((it.whole & ~it.diverged & ~it.turned.any(axis=1)).sum() for it in forest)
     return len(wall), int((diverged & ~wall).sum()), int(wall.sum()), int(limited)

@@ -19,7 +19,7 @@ _CONDITIONING = 1e-11
 _LOOSEST = 0.01  # a ratio that is known less well than this agrees with too much
 
 
-class Bends(NamedTuple):
+class SecondDifferences(NamedTuple):
     """One row for each triple. `error` bounds the rounding in each entry of its bend."""
 
     row: Integers  # of its middle point
@@ -27,8 +27,8 @@ class Bends(NamedTuple):
     gradient: Floats
     error: Floats
 
-    def at(self, index: Any) -> "Bends":
-        return Bends(*(field[index] for field in self))
+    def at(self, index: Any) -> "SecondDifferences":
+        return SecondDifferences(*(field[index] for field in self))
 
 
 class Ratio(NamedTuple):
@@ -38,16 +38,18 @@ class Ratio(NamedTuple):
     error: Floats
 
 
-def bends(calls: GradientCalls, triples: Integers, roundoff: float) -> Bends:
+def bends(calls: GradientCalls, triples: Integers, roundoff: float) -> SecondDifferences:
     """`triples` has shape (3, n), and holds rows of the trace."""
     before, here, after = calls.q.take(triples, axis=0)
     typical = np.median(np.abs(here[:: len(here) // 64 + 1]), axis=0) if len(here) else 0
     size = np.abs(before) + 2 * np.abs(here) + np.abs(after) + typical
     error = (_ROUNDINGS * roundoff + _CONDITIONING) * size
-    return Bends(triples[1], 2 * here - before - after, calls.gradient.take(triples[1], 0), error)
+    return SecondDifferences(
+        triples[1], 2 * here - before - after, calls.gradient.take(triples[1], 0), error
+    )
 
 
-def ratios(a: Bends, b: Bends, *, every_pair: bool = False) -> Ratio:
+def ratios(a: SecondDifferences, b: SecondDifferences, *, every_pair: bool = False) -> Ratio:
     """Row by row, or else with shape (len(a), len(b))."""
 
     def dot(of_a: Floats, of_b: Floats) -> Floats:
@@ -62,8 +64,8 @@ def ratios(a: Bends, b: Bends, *, every_pair: bool = False) -> Ratio:
 class Fours(NamedTuple):
     """Pairs of triples that overlap, and so are four points in a row of one leapfrog path."""
 
-    first: Bends
-    second: Bends
+    first: SecondDifferences
+    second: SecondDifferences
     by_chance: float  # about how many were taken for that wrongly
 
 

@@ -10,7 +10,7 @@ from scipy import special
 from hmc_reference.arithmetic import Floats
 
 
-def waves(scores: Floats, count: int) -> Floats:
+def cosine_basis(scores: Floats, count: int) -> Floats:
     """For k = 1, ..., count, along a new first axis."""
     found = np.empty((count + 1, *scores.shape))
     found[0], found[1] = 1, np.cos(np.pi * special.ndtr(scores))

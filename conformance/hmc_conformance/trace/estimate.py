@@ -7,7 +7,7 @@ import numpy as np
 
 from hmc_conformance.numerics import Sums
 from hmc_conformance.trace.premises import Misfit
-from hmc_conformance.trace.scheme import Scheme
+from hmc_conformance.trace.splitting import TracedSplitting
 from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import Ending
 
@@ -53,9 +53,11 @@ class Shapes(Sums):
 
 
 @dataclass(frozen=True)
-class Seen(Sums):
+class KernelEstimate(Sums):
     transitions: int = 0
-    schemes: tuple[Scheme, ...] = ()  # those that a long path confirmed; the first is tried first
+    splittings: tuple[
+        TracedSplitting, ...
+    ] = ()  # those that a long path confirmed; the first is tried first
     shapes: Shapes = field(default_factory=Shapes)
     steps: Span = Span()  # in units of the problem's
     lengths: Span = Span()  # the same, of paths that had no reason to stop short
@@ -64,8 +66,6 @@ class Seen(Sums):
     refreshed_within: int = 0  # paths whose momentum is refreshed between their steps
     hidden: int = 0  # paths that do not show their step size, and so cannot be audited
     misfit: Misfit = field(default_factory=Misfit)
-    # In unsettled chains a wrong kick is a misfit too, so theirs is held against them alone.
-    unsettled_misfit: Misfit = field(default_factory=Misfit)
 
     @property
     def surely_proposes(self) -> bool:

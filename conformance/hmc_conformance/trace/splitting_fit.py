@@ -8,8 +8,8 @@ import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm, total
 from hmc_conformance.trace.chains import Chains
-from hmc_conformance.trace.links import Table, link
-from hmc_conformance.trace.scheme import LEAPFROG, Scheme
+from hmc_conformance.trace.links import Stretches, link
+from hmc_conformance.trace.splitting import LEAPFROG, TracedSplitting
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
@@ -45,11 +45,11 @@ class _AtAnyScheme:
         return np.asarray(fits)
 
 
-def fitted_scheme(chains: Chains) -> Scheme | None:
+def fitted_scheme(chains: Chains) -> TracedSplitting | None:
     """None if no path is long enough to repeat its stages, or they do not repeat."""
     if chains.problem.dimension < 3 or not len(chains.visited[0]):
         return None
-    table = Table.of(chains)
+    table = Stretches.of(chains)
     follows = _AtAnyScheme(table.rows)
     _, place, parent = link(table, follows, both_ways=True)
     tips = np.setdiff1d(np.flatnonzero(place >= _FEWEST_POINTS), parent)
@@ -64,7 +64,7 @@ def fitted_scheme(chains: Chains) -> Scheme | None:
     return best and _tidied(best)
 
 
-def _periodic(r: Floats, s: Floats, r_error: Floats, s_error: Floats) -> Scheme | None:
+def _periodic(r: Floats, s: Floats, r_error: Floats, s_error: Floats) -> TracedSplitting | None:
     """From the second point of one path on. The first drift is the unit of these."""
     drifts, relative = np.cumprod(np.append(1, r)), np.cumsum(np.append(0, r_error / np.abs(r)))
     kicks, drift_errors = s / drifts[1:], np.abs(drifts) * relative
@@ -82,10 +82,10 @@ def _periodic(r: Floats, s: Floats, r_error: Floats, s_error: Floats) -> Scheme 
     error = 2 * float(np.abs(sums).max())
     if abs(joint - first) > error:
         shares = np.column_stack([[first, *inner], kicks]).ravel()
-        return Scheme((*shares.tolist(), joint - first), True, error)
+        return TracedSplitting((*shares.tolist(), joint - first), True, error)
     # The points show only the sum of the outer kicks. The momenta and the decisions show the rest.
     shares = np.column_stack([[first, *inner], [*kicks[:-1], kicks[-1] / 2]]).ravel()
-    return Scheme((kicks[-1] / 2, *shares.tolist()), False, error)
+    return TracedSplitting((kicks[-1] / 2, *shares.tolist()), False, error)
 
 
 def _repeats(values: Floats, errors: Floats, period: int) -> bool:
@@ -94,7 +94,7 @@ def _repeats(values: Floats, errors: Floats, period: int) -> bool:
     )
 
 
-def _tidied(scheme: Scheme) -> Scheme:
+def _tidied(scheme: TracedSplitting) -> TracedSplitting:
     """A palindrome of one stage has no free coefficient, so it is known exactly."""
     if not scheme.is_palindrome:
         return scheme

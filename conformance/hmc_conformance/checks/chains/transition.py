@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmc_conformance.checks.chains import normal
-from hmc_conformance.checks.registry import Bets, Errors, Events, Passed, Past, Tally, chainwise
+from hmc_conformance.checks.registry import (
+    Errors,
+    EValues,
+    Events,
+    History,
+    Passed,
+    SufficientStatistics,
+    chainwise,
+)
 from hmc_conformance.experiments.record import Precision
 from hmc_conformance.numerics import norm, total
 from hmc_conformance.problems.problem import Problem
@@ -38,7 +46,7 @@ _WIDEST_LINEAR = 200  # dimensions, beyond which inverting the leapfrog costs mo
 
 
 @dataclass(frozen=True)
-class Twinned(Tally):
+class Twinned(SufficientStatistics):
     """Of the features: the sampler's excess over its twins, and their spread among them."""
 
     count: int = 0
@@ -53,9 +61,9 @@ def dither(problem: Problem, precision: Precision, q: Floats) -> Floats:
 
 
 @chainwise("transition", needs="no paths")
-def twins(observation: Observation, past: Past) -> Events:
+def twins(observation: Observation, history: History) -> Events:
     """Each way of treating walls has its own bets."""
-    earlier = past.of(Twinned)
+    earlier = history.of(Twinned)
     count = earlier.count + len(observation.moved)
     q = observation.states[:, :-1].reshape(len(observation.moved), -1)
     moves, touched = _moves(observation, q, next(twins for most, twins in _TWINS if count <= most))
@@ -95,7 +103,7 @@ def _moves(observation: Observation, q: Floats, twins: int) -> tuple[Floats, NDA
 
 def _bets(
     observation: Observation, q: Floats, moves: Floats, earlier: Twinned
-) -> tuple[Bets, Floats, Floats]:
+) -> tuple[EValues, Floats, Floats]:
     """With the features less their means over the moves, and which moves stayed."""
     noise = dither(observation.problem, observation.precision, q)
     moves = moves + noise * (2 * observation.rng.random(moves.shape, np.float32) - 1)
@@ -109,7 +117,7 @@ def _bets(
             _learned(earlier, centred)
         )
     }
-    return Bets(fixed | learned), centred, stayed
+    return EValues(fixed | learned), centred, stayed
 
 
 def _features(

@@ -19,7 +19,7 @@ class Part(NamedTuple):
     drift: float
 
 
-class Scheme(NamedTuple):
+class TracedSplitting(NamedTuple):
     """`shares` of ε alternate, from a kick to a kick or from a drift to a drift.
 
     Those that were read from a trace are each within `error`.
@@ -89,4 +89,4 @@ class Scheme(NamedTuple):
         return f"a {stages}-stage splitting{order} with {', '.join(numbers)}"
 
 
-LEAPFROG = Scheme((1 / 2, 1, 1 / 2))
+LEAPFROG = TracedSplitting((1 / 2, 1, 1 / 2))

@@ -1,0 +1,167 @@
+"""The data of a report, as it is stored. Every rendering is made from it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from hmc_conformance.settings import MassKind, Settings
+from hmc_spec.claims import ClaimName
+
+Verdict = Literal["conforms", "invalid", "differs", "inconclusive", "error"]
+Status = Literal["pass", "fail", "skip", "error"]
+Method = Literal["oracle", "trace", "twins", "exact starts", "draws", "driver"]
+
+EXIT_CODES: dict[Verdict, int] = {
+    "conforms": 0,
+    "invalid": 1,
+    "differs": 1,
+    "inconclusive": 2,
+    "error": 2,
+}
+
+
+class Cause(BaseModel):
+    """What the sampler really does. `id` is a key of `hmc_conformance.causes.CAUSES`."""
+
+    id: str
+    text: str
+    valid: bool = False  # a sampler that differs only in this way still keeps π
+
+
+class FindingRecord(BaseModel, title="Finding"):
+    """What one method found about one obligation. A skip's summary says what would enable it."""
+
+    obligation: str
+    method: Method
+    status: Status
+    summary: str
+    problem: str | None = None
+    measured: float | None = None
+    allowed: float | None = None
+    unit: str | None = None
+    witness: dict[str, Any] = {}
+    causes: list[Cause] = []
+    transient: bool = False  # it was shown on whole chains, so it may be a start-up error
+
+
+class Check(BaseModel):
+    """One obligation. `inferred` means that it follows from other results by the spec."""
+
+    obligation: str
+    status: Status
+    basis: Literal["measured", "inferred"] | None
+    summary: str
+    findings: list[FindingRecord] = []
+    rerun: str | None = None
+
+
+class Bound(BaseModel):
+    """An interval that holds an error of the sampler's, with the stated confidence."""
+
+    quantity: str
+    problem: str
+    low: float
+    high: float
+    confidence: float
+
+
+class Exercised(BaseModel):
+    """The strain that the run put on the sampler, on one problem. None means not seen."""
+
+    problem: str
+    transitions: int
+    step_size_factor: float = 1  # on the problem's own, at the end of the run
+    rejections: int
+    forgets_start_in: int | None = None  # draws
+    divergences: int | None = None
+    walls: int | None = None
+    depth_limits: int | None = None
+
+
+class Warmed(BaseModel):
+    """What one chain's warm-up reached, as its trace shows it. None means not seen.
+
+    A trace shows only ε²M⁻¹. It is split by taking M⁻¹ to be the variances in the median
+    coordinate, or to be 1 where it is the same in all.
+    """
+
+    problem: str
+    warmup: int
+    draws: int
+    moves: int
+    audited: int = 0  # transitions
+    unread: str | None = None  # why there are none
+    step_size: float | None = None  # the median one
+    jitter: float | None = None  # the step varies by this share, either way
+    mass: MassKind | None = None
+    inverse_mass: list[float] = []  # its diagonal
+    acceptance: float | None = None  # the mean of min(1, exp(-ΔH)), over a tree if there is one
+    steps_per_draw: float | None = None
+    divergences: int | None = None
+    warmup_gradients: int | None = None  # an estimate, averaged over the chains of the call
+    steps: list[tuple[int, float]] = []  # (gradient calls so far, step size) through warm-up
+
+
+class Failure(BaseModel):
+    """Why the sampler or the input could not be run."""
+
+    cause: str
+    problem: str | None = None
+    detail: str | None = None
+
+
+class Plots(BaseModel):
+    """Data for the figures. Each is empty where it could not be observed."""
+
+    # obligation -> (transitions, log10 of its evidence); it fails at `threshold`, also a log10
+    evidence: dict[str, list[tuple[int, float]]] = {}
+    threshold: float | None = None
+    # (mean predicted α, share accepted, count), by bins of α
+    acceptance: list[tuple[float, float, int]] = []
+    # (quantile of N(0, 1), the same quantile of the whitened momenta)
+    momenta: list[tuple[float, float]] = []
+    # the first two coordinates along one path: the one that departs, if any does
+    sampler_path: list[tuple[float, float]] = []
+    oracle_path: list[tuple[float, float]] = []
+
+
+class ReportData(BaseModel, title="Report"):
+    format_version: Literal[1] = 1
+    verdict: Verdict
+    summary: str
+    sampler: str
+    settings: Settings
+    versions: dict[str, str] = {}
+    transitions: int = 0
+    seconds: float = 0
+    sampler_seconds: float = 0
+    checks: list[Check] = []
+    causes: list[Cause] = []
+    would_meet: ClaimName | None = None
+    bounds: list[Bound] = []
+    exercised: list[Exercised] = []
+    warmed: list[Warmed] = []
+    notes: list[str] = []
+    error: Failure | None = None
+    plots: Plots = Plots()
+    # obligation -> the user's reason for expecting it to fail
+    known_failures: dict[str, str] = {}
+
+    @property
+    def exit_code(self) -> int:
+        """The verdict's, unless the failures are exactly the known ones."""
+        if EXIT_CODES[self.verdict] == 2:
+            return 2
+        if any(self.surprises(check) for check in self.checks):
+            return 1
+        if not any(check.status == "fail" for check in self.checks):
+            return EXIT_CODES[self.verdict]
+        broke_off = self.error or any(check.status == "error" for check in self.checks)
+        return 2 if broke_off else 0  # a known failure does not excuse that
+
+    def surprises(self, check: Check) -> bool:
+        """Whether the check is a new failure, or a known failure that now passes."""
+        return check.status == ("pass" if check.obligation in self.known_failures else "fail")
+
+    def __getitem__(self, obligation: str) -> Check:
+        return {check.obligation: check for check in self.checks}[obligation]
