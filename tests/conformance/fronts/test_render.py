@@ -14,11 +14,10 @@ import pytest
 
 from hmc_conformance import check
 from hmc_conformance.catalogue import ENTRIES
-from hmc_conformance.findings import Finding
 from hmc_conformance.render import charts, html, junit, terminal
 from hmc_conformance.render import json as json_format
 from hmc_conformance.report import Report
-from hmc_conformance.schema import Bound, Cause, Check, Exercised, Failure, Plots
+from hmc_conformance.schema import Bound, Cause, Check, Exercised, Failure, FindingRecord, Plots
 from hmc_conformance.settings import Settings
 
 AWKWARD = (
@@ -30,7 +29,7 @@ SCHEMA = json.loads((files("hmc_spec") / "schemas/report.schema.json").read_text
 
 
 def failing(words="Some words."):
-    finding = Finding(
+    finding = FindingRecord(
         obligation="momentum",
         method="trace",
         status="fail",
