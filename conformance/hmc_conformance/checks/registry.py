@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, cast
 
-import numpy as np
-
 from hmc_conformance.causes import CauseId
 from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import Sums
@@ -39,24 +37,23 @@ def pointwise(
 
 
 class EValues(NamedTuple):
-    """Payoffs (see `evidence.eprocess`), a column for each observation, under what a win means.
+    """E-values (see `evalues`), with a row for each alternative and a column for each observation.
 
-    The labels and the numbers of rows must be the same in every round and on every problem. Where
-    several behaviours are allowed, `variants` names those that these bets are fair to.
-    The check fails when all of them have lost. `forfeits` are further observations, whose payoffs
-    are 0. Every gambler pays the `penalty`, a logarithm. `hints` gives causes by label.
+    Each label says what a large e-value in its rows means. The labels and the numbers of rows must
+    be the same in every round and on every problem. Where several behaviours are allowed,
+    `variants` names those under which these are e-values, and the check fails when all are refuted.
+
+    `forfeits` counts further observations, whose e-values are 0. `penalties` gives, by label, a
+    logarithm that each of its test martingales loses. `hints` gives causes by label. `witness` is
+    shown with a failure.
     """
 
-    payoffs: dict[str, Floats]
+    by_label: dict[str, Floats]
     variants: tuple[str, ...] = ("",)
     forfeits: int = 0
-    penalty: float = 0
+    penalties: Mapping[str, float] = MappingProxyType({})
     hints: Mapping[str, CauseId] = MappingProxyType({})
-
-
-def either_sign(values: Floats) -> Floats:
-    """Payoffs against a mean of 0, for values within ±1."""
-    return np.vstack([1 + values, 1 - values]).clip(0)  # a mean can round past 1
+    witness: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ AnyStatistics = TypeVar("AnyStatistics", bound=SufficientStatistics)
 
 
 class History(dict[type[SufficientStatistics], SufficientStatistics]):
-    """The tallies of earlier rounds."""
+    """The statistics of earlier rounds."""
 
     def of(self, kind: type[AnyStatistics]) -> AnyStatistics:
         return cast(AnyStatistics, self.get(kind) or kind())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hmc_conformance.causes import named
-from hmc_conformance.checks.chains import fixed_kernel, warm_up
+from hmc_conformance.checks.chains import warm_up
 from hmc_conformance.diagnosis.likelihood import DECISIVE
 from hmc_conformance.findings import Finding
 from hmc_conformance.schema import Cause
@@ -17,12 +17,8 @@ _INVERTED = -0.25  # a power of the variances, that noise does not give
 def causes(rounds: list[Observation], failures: list[Finding]) -> Iterator[Cause]:
     for failure in failures:
         match failure.obligation, failure.method:
-            case "independence", "driver":
-                yield named("fixed-seed" if "calls" in failure.witness else "coupled-chains")
-            case "fixed-kernel", _ if failure.summary.startswith(fixed_kernel.MASS_CHANGES):
-                yield named("mass-keeps-adapting")
-            case "fixed-kernel", _ if failure.summary.startswith(fixed_kernel.STEP_ADAPTS):
-                yield named("endless-adaptation")
+            case "independence" | "fixed-kernel", _ if failure.hint:
+                yield named(failure.hint)
             case "warm-up", _:
                 yield _of_warm_up(failure)
             case "statistics", _:

@@ -1,13 +1,12 @@
 """The one e-process.
 
-A check offers payoffs: numbers that are never negative, and whose mean given the past is at most 1
-for a sampler that meets its claim. A gambler who stakes a fixed fraction of their wealth on one
-payoff cannot expect to gain, and nor can an average of such gamblers. By Ville's inequality that
-average ever reaches 1/δ with probability at most δ.
+A check offers e-values. For a betting fraction λ and a row of e-values e, the running product of
+1 + λ(e - 1) is a test martingale, and so is any weighted mean of such products. By Ville's
+inequality it ever reaches 1/δ with probability at most δ, if the sampler meets its claim.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
@@ -16,85 +15,99 @@ import numpy as np
 
 from hmc_reference.arithmetic import Floats
 
-# Large stakes win fast on a gross fault. Small ones survive the noise around a subtle one.
-STAKES = np.array([1, 1 / 2, 1 / 5, 1 / 15, 1 / 45, 1 / 135, 1 / 400, 1 / 1200])
-_LARGE, _SMALL = STAKES[:3], STAKES[3:, None]
-_LARGEST_PAYOFF = 1e30
-_BLOCK = 8  # payoffs, whose product cannot overflow, and saves on logarithms
+# Large fractions grow fast on a gross fault, and small ones survive the noise around a subtle one.
+_LARGE_FRACTIONS = np.array([1, 1 / 2, 1 / 5])
+_SMALL_FRACTIONS = np.array([1 / 15, 1 / 45, 1 / 135, 1 / 400, 1 / 1200])
+BETTING_FRACTIONS = np.concatenate([_LARGE_FRACTIONS, _SMALL_FRACTIONS])
+# E-values are capped here, so that the product of a block of them cannot overflow.
+_LARGEST_E_VALUE = 1e30
+# This many factors are multiplied together before a logarithm is taken, which saves time.
+_BLOCK = 8
 
 
-def _penalty(stake: Floats) -> Floats:
+def _curvature(fraction: Floats) -> Floats:
     """ψ, with log(1 + λx) ≥ λx - ψ(λ)x² for x ≥ -1 (Fan, Grama and Liu, 2015)."""
-    return np.asarray(-np.log1p(-stake) - stake)
+    return np.asarray(-np.log1p(-fraction) - fraction)
 
 
-def _log_growth(payoffs: Floats) -> Floats:
-    """Σ log(1 + λ(payoff - 1)) over the observations, for each stake λ and each row."""
-    if not payoffs.min(initial=0) >= 0:
-        raise FloatingPointError("a payoff is negative or NaN, which is a fault in the suite")
-    rows, count = payoffs.shape
+_LOWER_BOUND = np.column_stack([_SMALL_FRACTIONS, -_curvature(_SMALL_FRACTIONS)])
+_BLOCK_SCALES = _LARGE_FRACTIONS[:, None, None] ** _BLOCK
+
+
+def _log_growth(e_values: Floats) -> Floats:
+    """Σ log(1 + λ(e - 1)) for each fraction λ and each row, or for a small λ a lower bound."""
+    if not e_values.min(initial=0) >= 0:
+        raise FloatingPointError("an e-value is negative or NaN, which is a fault in the suite")
+    rows, count = e_values.shape
+    if not count:
+        return np.zeros((len(BETTING_FRACTIONS), rows))
     gains = np.ones((rows, count + -count % _BLOCK))
-    np.minimum(payoffs, _LARGEST_PAYOFF, out=gains[:, :count])
+    np.minimum(e_values, _LARGEST_E_VALUE, out=gains[:, :count])
     gains -= 1
     blocks = gains.reshape(rows, _BLOCK, gains.shape[1] // _BLOCK)
+    products = np.array([(blocks + 1 / fraction).prod(axis=1) for fraction in _LARGE_FRACTIONS])
     with np.errstate(divide="ignore"):
-        large = [
-            np.log((blocks + 1 / stake).prod(axis=1) * stake**_BLOCK).sum(axis=1)
-            for stake in _LARGE
-        ]
-    squares = np.einsum("ij,ij->i", gains, gains)
-    return np.vstack([*large, _SMALL * gains.sum(axis=1) - _penalty(_SMALL) * squares])
+        large = np.log(products * _BLOCK_SCALES).sum(axis=-1)
+    moments = np.array([gains.sum(axis=1), np.vecdot(gains, gains)])
+    return np.concatenate([large, _LOWER_BOUND @ moments])
 
 
 @cache
 def _labels_and_shares(
     names: tuple[str, ...], widths: tuple[int, ...]
 ) -> tuple[tuple[str, ...], Floats]:
-    shares = np.repeat(widths, widths) * len(names) * len(STAKES)
+    shares = np.repeat(widths, widths) * len(names) * len(BETTING_FRACTIONS)
     return tuple(np.repeat(names, widths).tolist()), -np.log(shares)
 
 
 class LogWealth(NamedTuple):
-    """The log wealth of each gambler. Each row of payoffs has a label that says what it sees."""
+    """The logarithm of each test martingale, by betting fraction and row. Each row has a label."""
 
     labels: tuple[str, ...]
     log_shares: Floats
     log_wealth: Floats
 
     @classmethod
-    def of(cls, payoffs: dict[str, Floats]) -> "LogWealth":
-        """Each label gets an equal share, and splits it among its rows and the stakes."""
+    def of(cls, by_label: dict[str, Floats]) -> "LogWealth":
+        """Each label gets an equal share, and splits it among its rows and the fractions."""
         # Neighbours with as many observations are taken together, to save on small calls.
-        alike = groupby(payoffs.values(), key=lambda rows: rows.shape[1])
-        return cls(
-            *_labels_and_shares(tuple(payoffs), tuple(map(len, payoffs.values()))),
-            np.hstack([_log_growth(np.vstack([*group])) for _, group in alike]),
-        )
+        alike = groupby(by_label.values(), key=lambda rows: rows.shape[1])
+        growth = [_log_growth(np.concatenate([*group])) for _, group in alike]
+        labels, log_shares = _labels_and_shares(tuple(by_label), tuple(map(len, by_label.values())))
+        return cls(labels, log_shares, np.concatenate(growth, axis=1))
 
     def then(self, later: "LogWealth") -> "LogWealth":
         if later.labels != self.labels:
-            raise ValueError("a check changed its bets, which is a fault in the suite")
-        return self._replace(log_wealth=self.log_wealth + later.log_wealth)
+            raise ValueError("a check changed its alternatives, which is a fault in the suite")
+        return self._plus(later.log_wealth)
 
     def forfeit(self, count: int) -> "LogWealth":
-        """As if that many more payoffs had been 0, which is fair whatever they would have been."""
+        """As if that many more e-values had been 0, which is valid whatever they really were."""
+        if not count:
+            return self
         with np.errstate(divide="ignore"):
-            return self.less(-count * np.log1p(-STAKES)[:, None]) if count else self
+            return self._plus(count * np.log1p(-BETTING_FRACTIONS)[:, None])
 
-    def less(self, logs: Floats | float) -> "LogWealth":
-        return self._replace(log_wealth=self.log_wealth - logs)
+    def less(self, penalties: Mapping[str, float]) -> "LogWealth":
+        """`penalties` gives logarithms by label."""
+        if not any(penalties.values()):
+            return self
+        return self._plus(-np.array([penalties.get(label, 0) for label in self.labels]))
 
     def log_value(self) -> float:
         weighted = self.log_wealth + self.log_shares
         best = weighted.max()
-        return float(best + np.log(np.exp(weighted - best).sum()))
+        return float(best) + math.log(np.exp(weighted - best).sum())
 
     def strongest(self) -> str:
         return self.labels[int((self.log_wealth + self.log_shares).max(axis=0).argmax())]
 
+    def _plus(self, logs: Floats) -> "LogWealth":
+        return LogWealth(self.labels, self.log_shares, self.log_wealth + logs)
+
 
 class EProcess:
-    """The mean wealth of gamblers on each problem, and of some who carry on across them all.
+    """The mean of test martingales on each problem, and of some that run across them all.
 
     The first kind finds a fault that shows on one problem, and the second a fault common to all.
     `shares` gives each place its weight, and adds up to 1.
@@ -117,7 +130,7 @@ class EProcess:
         earlier = self._by_step.get(problem_and_step)
         self._by_step[problem_and_step] = earlier.then(later) if earlier else later
 
-    def most_telling_step(self, problem: str) -> float:
+    def most_informative_step(self, problem: str) -> float:
         """The step size that gave the most evidence on that problem."""
         steps = [step_size for name, step_size in self._by_step if name == problem]
         return max(steps, key=lambda step_size: self._by_step[problem, step_size].log_value())
@@ -127,7 +140,7 @@ class EProcess:
             self._set(place, self.wealth[place].forfeit(count))
 
     def void(self, places: Iterable[str]) -> None:
-        """The gamblers there lose all that they have."""
+        """The test martingales there become 0, and stay so."""
         for place in places:
             self._void.add(place)
             self.log_values.pop(place, None)
@@ -140,16 +153,19 @@ class EProcess:
         return float(np.logaddexp.reduce([-np.inf, *terms]))
 
     def _set(self, place: str, wealth: LogWealth) -> None:
-        self.wealth[place], self.log_values[place] = wealth, wealth.log_value()
+        self.wealth[place] = wealth
+        self.log_values[place] = wealth.log_value()
 
 
 def confidence_interval(sums: Floats, limit: float, confidence: float) -> tuple[float, float]:
     """Bounds on the mean of values within ±limit, from their count, sum and sum of squares.
 
-    They hold at all times at once: outside them, one of the gamblers would have won.
+    They hold at all times at once: outside them, a test martingale would have passed its limit.
     """
     count, total, squares = sums
-    stakes = 0.9 / 2.0 ** np.arange(16)
-    cost = np.log(2 * len(stakes) / (1 - confidence)) + _penalty(stakes) * squares / limit**2
-    radius = limit * (cost / stakes).min()
+    fractions = 0.9 / 2.0 ** np.arange(16)
+    cost = (
+        np.log(2 * len(fractions) / (1 - confidence)) + _curvature(fractions) * squares / limit**2
+    )
+    radius = limit * (cost / fractions).min()
     return max(-limit, (total - radius) / count), min(limit, (total + radius) / count)

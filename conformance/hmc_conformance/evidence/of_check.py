@@ -31,11 +31,13 @@ class CheckEvidence:
         self._judged: Counter[str] = Counter()
         self._remark = ""
         self._hints: dict[str, CauseId] = {}
+        self._witness: dict[str, Any] = {}
 
     def add(self, problem: str, step_size: float, event: Event, pooled: bool) -> None:
         match event:
-            case LogFactors(wealth, variants, hints):
+            case LogFactors(wealth, variants, hints, witness):
                 self._hints |= hints
+                self._witness |= witness
                 for variant in variants:
                     self.variants[variant].add([problem, POOL] if pooled else [problem], wealth)
                     self.variants[variant].attribute((problem, step_size), wealth)
@@ -87,12 +89,12 @@ class CheckEvidence:
             witness = {"transitions": spent, "step size": effect.step_size}
             witness[f"error in {effect.quantity.rstrip(',')}"] = round(effect.error, 4)
         elif place != POOL:
-            witness["step size"] = process.most_telling_step(place)
+            witness["step size"] = process.most_informative_step(place)
         return self._finding(
             status="fail",
             summary=summary,
             problem=place,
-            witness=witness,
+            witness=witness | self._witness,
             measured=round(process.peak / np.log(10), 1),
             allowed=round(self.threshold / np.log(10), 1),
             unit=_EVIDENCE,

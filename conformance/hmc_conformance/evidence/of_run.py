@@ -52,9 +52,16 @@ class RunEvidence:
         weights = (weights / weights.sum(axis=0)).mean(axis=1) / 2
         places = {plan.name: weight for plan, weight in zip(plans, weights, strict=True)}
         places[POOL] = 1 / 2
+        adapted = bool(settings.adapted)
         never: dict[Need, bool] = {
             "batch": not batched,
-            "no normal scores": all(plan.normal or not plan.exact for plan in plans),
+            "driver": not adapted,
+            "one start": adapted,
+            "no paths": adapted,
+            "paths": not settings.trace,
+            "exact starts": adapted,
+            "normal scores": adapted,
+            "no normal scores": adapted or all(plan.normal or not plan.exact for plan in plans),
         }
         # The split is the same whichever obligations were asked for.
         shares = false_alarm_shares(self._obligations, [need for need in never if never[need]])

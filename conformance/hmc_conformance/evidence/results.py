@@ -1,7 +1,7 @@
 """Show one observation to the checks that can use it, and condense what they yield."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,11 +26,12 @@ from hmc_reference.arithmetic import Floats
 
 
 class LogFactors(NamedTuple):
-    """Of `EValues`: what each gambler's log wealth gained."""
+    """Of `EValues`: what the logarithm of each test martingale gained."""
 
     wealth: LogWealth
     variants: tuple[str, ...]
     hints: Mapping[str, CauseId]
+    witness: Mapping[str, Any]
 
 
 class ErrorSums(NamedTuple):
@@ -69,15 +70,15 @@ def run_checks(
 def _condensed(
     name: str, observation: Observation | DriverRun, history: History
 ) -> Iterator[Event]:
-    staked: set[str] = set()
+    covered: set[str] = set()
     for event in CHAINWISE[name].run(observation, history):
         if isinstance(event, EValues):
-            # Two bets on the same draws are dependent, so their product would not be fair.
-            if not CHAINWISE[name].bets or staked & set(event.variants):
+            # Two e-values from the same draws are dependent, so their product is not one.
+            if not CHAINWISE[name].bets or covered & set(event.variants):
                 raise ValueError(f"the check {name} bets more than its share of the bound allows")
-            staked.update(event.variants)
-            wealth = LogWealth.of(event.payoffs).less(event.penalty)
-            yield LogFactors(wealth.forfeit(event.forfeits), event.variants, event.hints)
+            covered.update(event.variants)
+            wealth = LogWealth.of(event.by_label).less(event.penalties).forfeit(event.forfeits)
+            yield LogFactors(wealth, event.variants, dict(event.hints), dict(event.witness))
         elif isinstance(event, Errors):
             values = event.values
             sums = np.array([len(values), values.sum(), values @ values])

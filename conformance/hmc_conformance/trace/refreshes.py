@@ -9,8 +9,10 @@ import numpy as np
 from hmc_conformance.numerics import Flags, Sums, total
 from hmc_reference.arithmetic import Floats
 
-_SURE = 3.5  # standard errors
-_MOST_KEPT = 1 - 1e-9
+# The persistence is clearly not 0 when its estimate is this many standard errors away.
+_CLEAR_Z_SCORE = 3.5
+# Estimates of it are clipped here, so that the fresh variance stays positive.
+_LARGEST_PERSISTENCE = 1 - 1e-9
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,11 @@ class Products(Sums):
     @property
     def persists(self) -> bool:
         """Whether c is clearly not 0."""
-        return bool(self.pk**2 > _SURE**2 * self.kk)
+        return bool(self.pk**2 > _CLEAR_Z_SCORE**2 * self.kk)
 
     @property
     def slope(self) -> float:
-        """The share that is kept, by least squares."""
+        """The persistence, by least squares."""
         return float(self.pk / self.kk)
 
     @property
@@ -58,10 +60,13 @@ class Products(Sums):
         """Over every c. Its derivative is 0 at the roots of a cubic."""
         if not self.count:
             return 0
-        lean, rest = self.pk / self.count, 1 - (self.pp + self.kk) / self.count
-        companion = np.array([[lean, rest, lean], [1, 0, 0], [0, 1, 0]])
-        roots = np.linalg.eigvals(companion).real if np.isfinite(lean + rest) else np.zeros(1)
-        return float(self.log_likelihood(roots.clip(-_MOST_KEPT, _MOST_KEPT)).max())
+        cross = self.pk / self.count
+        rest = 1 - (self.pp + self.kk) / self.count
+        companion = np.array([[cross, rest, cross], [1, 0, 0], [0, 1, 0]])
+        roots = np.linalg.eigvals(companion).real if np.isfinite(cross + rest) else np.zeros(1)
+        return float(
+            self.log_likelihood(roots.clip(-_LARGEST_PERSISTENCE, _LARGEST_PERSISTENCE)).max()
+        )
 
     def persistence(self) -> Any:
         """An estimate of c, or 0 where there are no pairs. It is the likelier of the slope, and of
@@ -70,7 +75,9 @@ class Products(Sums):
         c = 2 * self.pk / (self.pp + self.kk)
         apart, along = (self.residual(sign) / (2 * self.count) for sign in (1, -1))
         c = ((along - 1) * (1 - c) ** 2 - (apart - 1) * (1 + c) ** 2) / (2 + 2 * c**2)
-        c, slope = np.nan_to_num([c, self.pk / self.kk]).clip(-_MOST_KEPT, _MOST_KEPT)
+        c, slope = np.nan_to_num([c, self.pk / self.kk]).clip(
+            -_LARGEST_PERSISTENCE, _LARGEST_PERSISTENCE
+        )
         return np.where(self.log_likelihood(slope) > self.log_likelihood(c), slope, c)
 
 
@@ -93,7 +100,8 @@ class Refreshes:
     @cached_property
     def products(self) -> Products:
         """For each row. They are 0 unless a known momentum was kept."""
-        p, k = self.momentum, self.kept
+        p = self.momentum
+        k = self.kept
         parts = np.array([total(p * p), total(p * k), total(k * k)])
         paired = np.isfinite(parts.sum(axis=0)) & (parts[2] > 0)
         return Products(k.shape[1] * paired, *np.where(paired, parts, 0))

@@ -12,22 +12,24 @@ from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.chains.acceptance import BARKER, DRIFTING, METROPOLIS
 from hmc_conformance.checks.chains.transition import WAYS
 from hmc_conformance.checks.registry import CHAINWISE, EValues
+from hmc_conformance.evalues import normality
 from hmc_conformance.evidence.eprocess import LogWealth, confidence_interval
 
 FAMILY = {"claim": "hmc-family", "budget": 8000}
 
 
-def payoffs_of_a_run(monkeypatch, name, **settings):
-    """Every payoff that the checks offered, by label."""
-    offered, variants = defaultdict(list), np.atleast_1d(settings.get("variant", next(iter(WAYS))))
+def e_values_of_a_run(monkeypatch, name, **settings):
+    """Every e-value that the checks offered, by label."""
+    offered = defaultdict(list)
+    variants = np.atleast_1d(settings.get("variant", next(iter(WAYS))))
 
     def recording(name, run):
         def recorded(observation, history):
             for event in run(observation, history):
                 if isinstance(event, EValues) and {"", *variants} & {*event.variants}:
-                    for label, rows in event.payoffs.items():
+                    for label, rows in event.by_label.items():
                         offered[name, label].append(
-                            rows * np.exp(-event.penalty / max(rows.shape[1], 1))
+                            rows * np.exp(-event.penalties.get(label, 0) / max(rows.shape[1], 1))
                         )
                 yield event
 
@@ -37,12 +39,13 @@ def payoffs_of_a_run(monkeypatch, name, **settings):
         monkeypatch.setitem(CHAINWISE, key, each._replace(run=recording(key, each.run)))
     options = {key: value for key, value in settings.items() if key != "variant"}
     check(ENTRIES[name].adapter, **{"budget": 30_000} | options)
-    return {label: np.hstack(parts) for label, parts in offered.items()}
+    joined = {label: np.hstack(parts) for label, parts in offered.items()}
+    return {label: rows for label, rows in joined.items() if rows.shape[1] > 1}
 
 
-def largest_excess(payoffs):
-    """In standard errors. Cutting off large payoffs can only lower their mean."""
-    cut = [np.minimum(rows, 30) for rows in payoffs.values()]
+def largest_excess(e_values):
+    """In standard errors. Cutting off large e-values can only lower their mean."""
+    cut = [np.minimum(rows, 30) for rows in e_values.values()]
     # A loss that comes once in all the observations may not have come yet.
     errors = [np.hypot(stats.sem(rows, axis=1), 1 / rows.shape[1]) for rows in cut]
     return max(((rows.mean(1) - 1) / error).max() for rows, error in zip(cut, errors, strict=True))
@@ -67,22 +70,22 @@ def largest_excess(payoffs):
         ("NutsOriginal", {"variant": "slice weights, favouring the new half"}),
     ],
 )
-def test_no_payoff_has_a_mean_above_one(monkeypatch, name, settings):
-    payoffs = payoffs_of_a_run(monkeypatch, name, **settings)
-    assert len(payoffs) > 10
-    assert largest_excess(payoffs) < 4.5
+def test_no_e_value_has_a_mean_above_one(monkeypatch, name, settings):
+    e_values = e_values_of_a_run(monkeypatch, name, **settings)
+    assert len(e_values) > 10
+    assert largest_excess(e_values) < 4.5
 
 
 @pytest.mark.parametrize("size", [1e-200, 1, 1e200])
-def test_a_bet_along_the_gradient_of_a_path_that_blew_up_is_fair(size):
+def test_an_e_value_along_the_gradient_of_a_path_that_blew_up_is_valid(size):
     z, direction = np.random.default_rng(0).standard_normal((2, 20_000, 3))
     with np.errstate(all="ignore"):
-        payoffs = normal.stretched(normal.along(z, size * direction))
-    assert payoffs.mean(axis=1).max() < 1.01
+        e_values = normality.stretched(normal.along(z, size * direction))
+    assert e_values.mean(axis=1).max() < 1.01
 
 
-def test_a_fault_does_raise_the_mean_of_a_payoff(monkeypatch):
-    assert largest_excess(payoffs_of_a_run(monkeypatch, "HotMomentum")) > 4.5
+def test_a_fault_does_raise_the_mean_of_an_e_value(monkeypatch):
+    assert largest_excess(e_values_of_a_run(monkeypatch, "HotMomentum")) > 4.5
 
 
 @pytest.mark.parametrize(
@@ -95,32 +98,37 @@ def test_a_fault_does_raise_the_mean_of_a_payoff(monkeypatch):
         ("NutsShallow", {"only": ("tree", "selection")}),
     ],
 )
-def test_few_seeded_runs_fail_at_a_loose_bound(name, settings):
-    """With --fail-fast, so that the rounds are many and the budget follows the evidence."""
-    runs, bound = 20, 0.05
-    settings = {"false_alarm": bound, "budget": 1000, "fail_fast": True} | settings
+def test_seeded_runs_do_not_fail_even_at_a_loose_bound(name, settings):
+    """With --fail-fast, so that the rounds are many and the budget follows the evidence.
+
+    Ville's inequality is far from tight for a mixture of many martingales. The measured rate at
+    this bound is below 1 in 200, so a second failure in these runs points to an invalid e-value.
+    """
+    runs = 20
+    settings = {"false_alarm": 0.05, "budget": 1000, "fail_fast": True} | settings
     reports = [check(ENTRIES[name].adapter, seed=seed, **settings) for seed in range(runs)]
     assert sum(report.exit_code == 2 for report in reports) <= 2  # so few draws may not mix
-    assert sum(report.exit_code == 1 for report in reports) <= stats.binom.ppf(0.99, runs, bound)
+    assert sum(report.exit_code == 1 for report in reports) <= 1
 
 
 @pytest.mark.parametrize(("mean", "low", "high"), [(1, 0, 0.05), (1.1, 0.9, 1)])
 def test_the_evidence_obeys_villes_inequality_and_grows_on_an_unfair_game(mean, low, high):
     rng, crossed = np.random.default_rng(0), []
     for _ in range(400):
-        total, highest = None, -np.inf
-        for payoffs in rng.exponential(mean, (30, 1, 100)):
-            evidence = LogWealth.of({"high": payoffs})
+        total = None
+        highest = -np.inf
+        for e_values in rng.exponential(mean, (30, 1, 100)):
+            evidence = LogWealth.of({"high": e_values})
             total = total.then(evidence) if total else evidence
             highest = max(highest, total.log_value())
         crossed.append(highest >= np.log(1 / 0.05))
     assert low <= np.mean(crossed) <= high
 
 
-@pytest.mark.parametrize("payoff", [np.nan, -0.5])
-def test_a_broken_payoff_is_never_a_pass(payoff):
+@pytest.mark.parametrize("e_value", [np.nan, -0.5])
+def test_a_broken_e_value_is_never_a_pass(e_value):
     with pytest.raises(FloatingPointError):
-        LogWealth.of({"broken": np.array([[1, payoff]])})
+        LogWealth.of({"broken": np.array([[1, e_value]])})
 
 
 def test_a_confidence_sequence_holds_the_mean_at_all_times_and_narrows():

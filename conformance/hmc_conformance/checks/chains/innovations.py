@@ -1,8 +1,8 @@
-"""The fresh part of each momentum, where an unknown share c of the last one may have been kept.
+"""The fresh part of each momentum, where its persistence c is unknown.
 
-Bets are made as if c were a guess ĉ, which uses only the past. That alone would not be fair. So
-they pay a penalty, log max L(c) - log L(ĉ), where L is the likelihood of the momenta. A payoff
-times L(ĉ) is a density, and the true c cannot beat the maximum, so they are then fair for every c
+E-values are made as if c were a guess ĉ, which uses only the past. That alone would not be valid.
+So they pay a penalty, log max L(c) - log L(ĉ), where L is the likelihood of the momenta. An e-value
+times L(ĉ) is a density, and the true c cannot beat the maximum, so they are then valid for every c
 (Wasserman, Ramdas and Balakrishnan's universal inference). It may differ from round to round.
 """
 
@@ -17,7 +17,9 @@ from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.refreshes import Products, Refreshes
 from hmc_reference.arithmetic import Floats
 
-_FEWEST_COORDINATES = 48  # of earlier pairs, before a guess at c is worth betting on
+# A guess at c is not used until the earlier pairs have this many coordinates in all.
+_FEWEST_COORDINATES = 48
+# Once more than this share of a problem's paths are censored, its e-values have no power left.
 _RARE = 1 / 200
 
 
@@ -30,9 +32,9 @@ class Kept(SufficientStatistics, Products):
 
 @dataclass(frozen=True)
 class Censored(SufficientStatistics):
-    """Paths whose own course hid what a check bets on. To pass over them would not be fair.
+    """Paths whose own course hid what a check tests. To pass over them would bias the test.
 
-    So their stakes are forfeited, and where that has happened often there are no more bets.
+    So their e-values are 0, and where that has happened often there are no more.
     A check subclasses this.
     """
 
@@ -57,22 +59,27 @@ class Innovations(NamedTuple):
 
 
 def innovations(observation: Observation, history: History) -> Innovations:
-    table, earlier = observation.transitions, history.of(Kept)
+    table = observation.transitions
+    earlier = history.of(Kept)
     if not table.refreshes:
         return Innovations(table.start_momentum, table.known, 0)
     if earlier.persists:
         return of_partial(table.refreshes)
-    first, products = table.refreshes.products.count == 0, table.refreshes.products
+    products = table.refreshes.products
+    first = products.count == 0
     judged = table.refreshes.known & (first | (earlier.count >= _FEWEST_COORDINATES))
-    z, charged = np.where(judged[:, None], table.start_momentum, np.nan), products.summed(judged)
+    z = np.where(judged[:, None], table.start_momentum, np.nan)
+    charged = products.summed(judged)
     return Innovations(z, judged, charged.best_log_likelihood() - charged.log_likelihood(0))
 
 
 def of_partial(refreshes: Refreshes) -> Innovations:
     """The guess at c comes from the earlier rows of the round."""
-    products, paired = refreshes.products, refreshes.products.count > 0
+    products = refreshes.products
+    paired = products.count > 0
     so_far = Products(*(np.cumsum(part) - part for part in vars(products).values()))
-    c, judged = so_far.persistence() * paired, refreshes.known & ~(paired & (so_far.count == 0))
+    c = so_far.persistence() * paired
+    judged = refreshes.known & ~(paired & (so_far.count == 0))
     fresh = refreshes.momentum - c[:, None] * refreshes.kept
     z = fresh / np.where(judged, np.sqrt(1 - c**2), np.nan)[:, None]
     guessed = products.log_likelihood(c)[judged].sum()

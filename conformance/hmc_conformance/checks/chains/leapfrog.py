@@ -17,8 +17,8 @@ from hmc_conformance.checks.registry import (
     Passed,
     SufficientStatistics,
     chainwise,
-    either_sign,
 )
+from hmc_conformance.evalues.bounded_mean import either_sign
 from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import norm
 from hmc_conformance.trace.integrator_fit import (

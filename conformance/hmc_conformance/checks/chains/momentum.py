@@ -15,15 +15,20 @@ from hmc_conformance.checks.registry import (
     SufficientStatistics,
     chainwise,
 )
+from hmc_conformance.evalues import normality
+from hmc_conformance.evalues.gaussian_fit import MOST_FROM_ONE_CHAIN, GaussianFit
 from hmc_conformance.numerics import norm, total
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
 
-# A shape is dear to bet on, so a large round offers this many numbers, or that many coordinates.
-_MOST_SHAPED, _FEWEST_SHAPED = 12_000, 12
+# Testing the coordinates' shape is expensive, so a large round tests only this many numbers.
+_MOST_NUMBERS_FOR_SHAPE = 12_000
+# However large a round is, it tests the shape of this many leading coordinates.
+_FEWEST_COORDINATES_FOR_SHAPE = 12
 
 
-class Momenta(normal.Moments):
+@dataclass(frozen=True)
+class Momenta(SufficientStatistics, GaussianFit):
     pass
 
 
@@ -38,9 +43,11 @@ class Steepness(SufficientStatistics):
 
 
 def memories(observation: Observation) -> dict[str, Floats]:
-    """Vectors that were known before each draw, and that a faulty draw tends to lean on."""
-    table, stayed = observation.transitions, ~observation.moved[:, None]
-    previous, gradient = observation.previous, observation.starts.gradient
+    """Vectors that were known before each draw, and that a faulty draw may be correlated with."""
+    table = observation.transitions
+    stayed = ~observation.moved[:, None]
+    previous = observation.previous
+    gradient = observation.starts.gradient
     return {
         "gradient": gradient,
         "rejected gradient": previous(np.nan_to_num(table.end.gradient - gradient) * stayed),
@@ -58,39 +65,41 @@ def momentum(observation: Observation, history: History) -> Events:
     if history.of(HiddenMomenta).often or not judged.any():
         return
     rows = slice(None) if judged.all() else judged
-    z, all_sizes = all_z[rows], normal.radius(all_z)
-    size, axes = all_sizes[:, rows], normal.axes(z)
-    leading = z[:, : max(_FEWEST_SHAPED, _MOST_SHAPED // len(all_z))]
-    leanings = np.vstack([normal.along(z, it[rows]) for it in memories(observation).values()])
+    z = all_z[rows]
+    all_sizes = normal.radius(all_z)
+    size = all_sizes[:, rows]
+    axes = normal.axes(z)
+    leading = z[:, : max(_FEWEST_COORDINATES_FOR_SHAPE, _MOST_NUMBERS_FOR_SHAPE // len(all_z))]
+    along_memories = normal.along(z, np.array([*memories(observation).values()])[:, rows])[0]
     # A sign that was fixed before the draw leaves a N(0, 1) score N(0, 1).
-    steepness, usual = norm(observation.starts.gradient) ** 2, history.of(Steepness)
+    steepness = norm(observation.starts.gradient) ** 2
+    usual = history.of(Steepness)
     high = np.sign(steepness - usual.squared_gradients / max(usual.count, 1))
     rejected = np.where(observation.previous(~observation.moved), 1, np.nan)
     signs = np.array([high, rejected, np.sign(observation.previous(all_sizes[0]))])[:, rows]
-    learned = _learned(observation, all_z, history)
+    learned = _fitted(observation, all_z, history)
+    e_values = {
+        "The momenta are too large or too small.": np.vstack(
+            [normality.shifted(size, normality.MILD_AND_GROSS_SHIFTS), normality.stretched(size)]
+        ),
+        "The momenta do not have mean 0 and covariance M.": np.vstack(
+            [normality.shifted(axes), normality.stretched(axes)]
+        ),
+        "The momenta do not have the distribution N(0, M).": learned[:, rows],
+        "The momenta are not Gaussian.": np.vstack(
+            [normality.misshapen(leading), normality.truncated(size)]
+        ),
+        "The momentum depends on the state or on the past.": np.vstack(
+            [
+                normality.shifted(along_memories, normality.MILD_AND_GROSS_SHIFTS),
+                normality.stretched(along_memories),
+                normality.shifted(size * np.where(signs == 0, np.nan, signs)),
+            ]
+        ),
+        "The momenta are cut off: the largest values never occur.": normality.clipped(z),
+    }
     yield EValues(
-        {
-            "The momenta are too large or too small.": np.vstack(
-                [normal.shifted(size), normal.stretched(size)]
-            ),
-            "The momenta do not have mean 0 and covariance M.": np.vstack(
-                [normal.shifted(axes, 1), normal.stretched(axes)]
-            ),
-            "The momenta do not have the distribution N(0, M).": learned[:, rows],
-            "The momenta are not Gaussian.": np.vstack(
-                [normal.misshapen(leading), normal.cut(size)]
-            ),
-            "The momenta are cut off: the largest values never occur.": normal.clipped(z),
-            "The momentum depends on the state or on the past.": np.vstack(
-                [
-                    normal.shifted(leanings),
-                    normal.stretched(leanings),
-                    normal.shifted(size * np.where(signs == 0, np.nan, signs), 1),
-                ]
-            ),
-        },
-        forfeits=int(censored.sum()),
-        penalty=penalty,
+        e_values, forfeits=int(censored.sum()), penalties=dict.fromkeys(e_values, penalty)
     )
     yield Momenta.of(z)
     yield Steepness(len(steepness), steepness.sum())
@@ -102,10 +111,10 @@ def momentum(observation: Observation, history: History) -> Events:
     yield Passed(len(z))
 
 
-def _learned(observation: Observation, z: Floats, history: History) -> Floats:
-    """A chain's bets stop once they have won as much as one chain may."""
-    most = np.log(normal.MOST_FROM_ONE_CHAIN)
+def _fitted(observation: Observation, z: Floats, history: History) -> Floats:
+    """A chain's e-values are 1 once their product is as large as one chain's may be."""
+    most = np.log(MOST_FROM_ONE_CHAIN)
     logs = np.minimum(history.of(Momenta).log_ratio(z), most)
     logs = np.where(np.isnan(logs), 0, logs).reshape(observation.shape)
-    won = np.maximum.accumulate(np.cumsum(logs, axis=1) - logs, axis=1)
-    return np.exp(np.where(won < most, logs, 0)).reshape(1, -1)
+    reached = np.maximum.accumulate(np.cumsum(logs, axis=1) - logs, axis=1)
+    return np.exp(np.where(reached < most, logs, 0)).reshape(1, -1)

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hmc_conformance.checks.chains.halves import against_halves, choices
 from hmc_conformance.checks.chains.tree import Stops, misfits, standing, stops
 from hmc_conformance.checks.registry import EValues, Events, History, Passed, chainwise
-from hmc_conformance.numerics import total
+from hmc_conformance.evalues.likelihood_ratio import categorical
+from hmc_conformance.numerics import Integers, total
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.transitions import Transitions
 from hmc_conformance.trace.trees import Trees
@@ -20,7 +22,12 @@ SCHEMES = tuple(
     for weights in ("multinomial", "slice")
     for how in ("drawn uniformly", "favouring the new half")
 )
-_START = ((0, 0), (1, 0))  # a column of zeros, before the others
+# This pads an array with a column of zeros, for the start, before the others.
+_START = ((0, 0), (1, 0))
+# Energy errors are clipped here, so that their weights cannot overflow.
+_LOWEST_ENERGY_ERROR = -600
+# An error in the energies changes the chance of a point by at most this many times as much.
+_SENSITIVITY = 4
 
 
 class Candidates(NamedTuple):
@@ -33,28 +40,40 @@ class Candidates(NamedTuple):
     visited: NDArray[Any]
     tolerance: Floats
     valid: NDArray[Any]
+    turned: NDArray[Any] | None = None  # whether a U-turn stopped each tree; None for windows
     climb: Floats | float = 0  # the part of a window's energy errors that is in U
 
 
 @chainwise("selection", needs="paths")
 def selection(observation: Observation, history: History) -> Events:
-    table, trees, earlier = observation.transitions, observation.forest, history.of(Stops).counts
+    table = observation.transitions
+    trees = observation.forest
+    earlier = history.of(Stops).counts
     if table.ending == "window":
-        groups, schemes = (
-            list(_windows(table, observation.starts)),
-            SCHEMES[::2],
-        )  # a window has no new half
+        groups = list(_windows(table, observation.starts))
+        schemes = SCHEMES[::2]  # A window has no new half.
     elif trees and standing(earlier + stops(trees)).any():
-        groups, schemes = [_valid_parts(group, standing(earlier)) for group in trees], SCHEMES
+        rules = standing(earlier)
+        groups = [_valid_parts(group, rules) for group in trees]
+        schemes = SCHEMES
     else:
-        return  # with no rule there is no valid part, and `tree` has failed
-    if not (parts := [_payoffs(group, table.selected) for group in groups]):
+        return  # With no rule there is no valid part, and `tree` has failed.
+    if not groups:
         return
-    payoffs = {label: np.concatenate([part[label] for part in parts], axis=1) for label in parts[0]}
+    picks = [_pick(group, table.selected) for group in groups]
+    parts = [_by_point(group, pick) for group, pick in zip(groups, picks, strict=True)]
+    by_label = {label: np.concatenate([part[label] for part in parts], -1) for label in parts[0]}
+    by_label |= against_halves(
+        [
+            choices(group.step, group.doubling, group.turned, *pick)
+            for group, pick in zip(groups, picks, strict=True)
+            if group.turned is not None
+        ]
+    )
     for scheme in schemes:
-        k = SCHEMES.index(scheme)
-        yield EValues({label: columns[k].T for label, columns in payoffs.items()}, (scheme,))
-    yield Passed(next(iter(payoffs.values())).shape[1])
+        index = SCHEMES.index(scheme)
+        yield EValues({label: rows[:, index] for label, rows in by_label.items()}, (scheme,))
+    yield Passed(sum(len(group.transition) for group in groups))
 
 
 def last_doubling(group: Trees, rules: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -69,101 +88,95 @@ def _valid_parts(group: Trees, rules: NDArray[Any]) -> Candidates:
     """Of the trees on whose valid part all the rules agree."""
     judged, kept = last_doubling(group, rules)
     valid = (group.doubling < group.depth) | kept[:, None]
+    turned = (group.turned & rules).any(axis=1)
     parts = group.transition, group.step, group.doubling, group.energy_error, group.visited
-    return Candidates(*(part[judged] for part in (*parts, group.tolerance, valid)))
+    return Candidates(*(part[judged] for part in (*parts, group.tolerance, valid, turned)))
 
 
 def _windows(table: Transitions, starts: Points) -> Iterator[Candidates]:
-    """Each is a tree with one doubling. One that is wild may have been given up."""
-    walk, tame = table.trajectories, table.known & ~table.divergent
-    for length in np.unique(table.length[tame]):
-        chosen = np.flatnonzero(tame & (table.length == length))
+    """Each is a tree with one doubling. One that is divergent may have been given up."""
+    paths = table.trajectories
+    stable = table.known & ~table.divergent
+    for length in np.unique(table.length[stable]):
+        chosen = np.flatnonzero(stable & (table.length == length))
         rows = table.first[chosen, None] + np.arange(length)
-        step, error = np.pad(walk.step[rows], _START), np.pad(walk.energy_error[rows], _START)
-        every, tolerance = np.ones_like(step, dtype=bool), walk.energy_tolerance[rows].max(axis=1)
-        climb = np.pad(walk.points.potential[rows] - starts.potential[chosen, None], _START)
-        yield Candidates(chosen, step, 1 * (step != 0), error, every, tolerance, every, climb)
+        step = np.pad(paths.step[rows], _START)
+        error = np.pad(paths.energy_error[rows], _START)
+        every = np.ones_like(step, dtype=bool)
+        tolerance = paths.energy_tolerance[rows].max(axis=1)
+        climb = np.pad(paths.points.potential[rows] - starts.potential[chosen, None], _START)
+        yield Candidates(chosen, step, 1 * (step != 0), error, every, tolerance, every, None, climb)
 
 
-def _payoffs(group: Candidates, landing: NDArray[Any]) -> dict[str, Floats]:
-    """Arrays (schemes, trees, columns)."""
-    transition, step, doubling, energy_error, visited, tolerance, valid, climb = group
-    depth = doubling.max(initial=1)
-    weights = np.where(valid & np.isfinite(energy_error), np.exp(-np.fmax(energy_error, -600)), 0)
-    odds = np.concatenate(
-        [_multinomial(weights, doubling, depth), _slice(weights, doubling, depth)]
-    )
-    trees, drawn = np.arange(len(step)), (step == landing[transition, None]).argmax(axis=1)
-    claimed = odds[:, trees, drawn] + 4 * tolerance
+class Pick(NamedTuple):
+    """The slot that was drawn from each tree, and the chances that it was drawn with."""
 
-    def ratios(rivals: Floats) -> Floats:
-        """From (columns, schemes or 1, trees, slots), in proportion to each rival's odds."""
-        return np.asarray(np.moveaxis(rivals[..., trees, drawn] / total(rivals) / claimed, 0, -1))
+    drawn: Integers
+    weights: Floats  # (trees, slots)
+    odds: Floats  # (schemes, trees, slots)
+    slack: Floats  # (trees,), a bound on the rounding error of the odds
+
+
+def _pick(group: Candidates, selected: Integers) -> Pick:
+    depth = group.doubling.max(initial=1)
+    usable = group.valid & np.isfinite(group.energy_error)
+    weights = np.where(usable, _weight(group.energy_error), 0)
+    odds = [scheme(weights, group.doubling, depth) for scheme in (_multinomial, _slice)]
+    drawn = (group.step == selected[group.transition, None]).argmax(axis=1)
+    return Pick(drawn, weights, np.concatenate(odds), _SENSITIVITY * group.tolerance)
+
+
+def _weight(energy_error: Floats | float) -> Floats:
+    return np.asarray(np.exp(-np.fmax(energy_error, _LOWEST_ENERGY_ERROR)))
+
+
+def _by_point(group: Candidates, pick: Pick) -> dict[str, Floats]:
+    """Likelihood ratios for which point was drawn, as arrays (alternatives, schemes, trees)."""
+    drawn, weights, odds, slack = pick
+    step = group.step
+    valid = group.valid
+    claimed = odds[:, np.arange(len(drawn)), drawn] + slack
+
+    def in_proportion(*alternatives: Any) -> Floats:
+        return categorical(drawn, np.array(alternatives, dtype=float)[:, None], claimed)
 
     def tilted(*features: Any) -> Floats:
-        """The rivals whose odds are the scheme's times exp(±feature)."""
-        lift = np.exp(np.stack(features, axis=-1, dtype=float))
-        lift = np.concatenate([lift, 1 / lift], axis=-1)
-        sums = (odds.swapaxes(0, 1) @ lift).swapaxes(0, 1)
-        return np.asarray((odds[:, trees, drawn] / claimed)[..., None] * lift[trees, drawn] / sums)
+        """The alternatives whose odds are the scheme's times exp(±feature)."""
+        lift = np.exp(np.array(features, dtype=float))[:, None]
+        return categorical(drawn, np.concatenate([lift, 1 / lift]) * odds, claimed)
 
-    reach = np.abs(step) / np.abs(step * valid).max(axis=1, keepdims=True, initial=1)
-    age = (doubling * valid).max(axis=1, keepdims=True, initial=0) - doubling
-    newest = age == 0
-    # Whether the last two doublings went the same way, which must not bear on the draw.
-    same = np.prod(
-        [np.sign((step * (age == k)).sum(axis=1, keepdims=True)) for k in (0, 1)], axis=0
-    )
-    outer = np.abs(step) == np.where(newest, np.abs(step), 0).max(axis=1, keepdims=True, initial=0)
-    nearest = np.where(newest, np.abs(step), np.inf).min(axis=1, keepdims=True, initial=np.inf)
-    inner = np.abs(step) == nearest
+    distance = np.abs(step)
+    reach = distance / (distance * valid).max(axis=1, keepdims=True, initial=1)
+    newest = group.doubling == (group.doubling * valid).max(axis=1, keepdims=True, initial=0)
+    outer = newest & (distance == (distance * newest).max(axis=1, keepdims=True, initial=0))
+    nearest = np.where(newest, distance, np.inf).min(axis=1, keepdims=True, initial=np.inf)
+    heaviest = weights == weights.max(axis=1, keepdims=True)
+    special = np.array([outer, newest & (distance == nearest), heaviest])
     return {
-        "Some draws are points that should have had no chance of being picked.": ratios(
-            1.0 * visited[None, None]
+        "Some draws are points that should have had no chance of being picked.": in_proportion(
+            group.visited
         ),
         "The points of a trajectory are not picked by their weights, exp(-H).": np.concatenate(
             [
-                tilted(np.clip(np.nan_to_num(energy_error), -2, 2)),
-                ratios(np.array([*odds, valid, valid * np.exp(-np.fmax(climb, -600))])[:, None]),
-            ],
-            axis=-1,
-        ),
-        "Some places in a trajectory are picked more often than their weights allow.": tilted(
-            step == 0, newest, 2 * reach, step % 2, np.sign(step) / 2, newest & outer
-        ),
-        "The draw is too often one particular point, such as the last.": ratios(
-            np.array(
-                [newest & outer, newest & inner, weights == weights.max(axis=1, keepdims=True)]
-            )[:, None]
-            + odds / 2
-        ),
-        "Which point is picked depends on the directions in which the tree grew.": np.dstack(
-            [
-                tilted(*((age == k) * same for k in range(3))),
-                _tied(odds, step, doubling)[:, trees, doubling[trees, drawn]]
-                * (odds[:, trees, drawn] / claimed),
+                tilted(np.clip(np.nan_to_num(group.energy_error), -2, 2)),
+                in_proportion(*odds, valid, valid * _weight(group.climb)),
             ]
         ),
+        "Some places in a trajectory are picked more often than their weights allow.": tilted(
+            step == 0, newest, 2 * reach, step % 2, np.sign(step) / 2, outer
+        ),
+        "The draw is too often one particular point, such as the last.": categorical(
+            drawn, special[:, None] + odds / 2, claimed
+        ),
     }
-
-
-def _tied(odds: Floats, step: NDArray[Any], doubling: NDArray[Any]) -> Floats:
-    """(schemes, trees, doublings): how much likelier a draw from each is, if one random number sets
-    a doubling's direction and whether the draw moves to it. A trace hides which way is forwards.
-    """
-    members = 1.0 * (doubling[..., None] == np.arange(doubling.max(initial=1) + 1))
-    shares = (odds.swapaxes(0, 1) @ members).swapaxes(0, 1)
-    sides = np.multiply.outer([1, -1], np.sign(step[:, None] @ members).swapaxes(0, 1))
-    moves = np.clip(2 * np.nan_to_num(shares / shares.cumsum(axis=-1)) - (sides < 0), 0, 1)
-    moves[..., :-1] *= np.cumprod(1 - moves[..., :0:-1], axis=-1)[..., ::-1]
-    return np.where(shares > 0, moves.mean(axis=0) / shares, 0)
 
 
 def _per_point(totals: Floats) -> Floats:
     """From each doubling's total weight, along the first axis, the chance of a draw for each unit
     of it: (2, doublings, ...), drawn uniformly and favouring the new half.
     """
-    chances, before = np.zeros((2, *totals.shape)), np.zeros(totals.shape[1:])
+    chances = np.zeros((2, *totals.shape))
+    before = np.zeros(totals.shape[1:])
     for k, weight in enumerate(totals):
         switch = np.where(before > 0, np.minimum(weight / before, 1), 1)
         chances[1, :k] *= 1 - switch
@@ -180,7 +193,8 @@ def _multinomial(weights: Floats, doubling: NDArray[Any], depth: int) -> Floats:
 
 def _slice(weights: Floats, doubling: NDArray[Any], depth: int) -> Floats:
     """The slice's height is uniform on (0, 1), and each gap between two weights is one case."""
-    trees, order = np.arange(len(weights))[:, None], np.argsort(-weights, axis=1)
+    trees = np.arange(len(weights))[:, None]
+    order = np.argsort(-weights, axis=1)
     gaps = -np.diff(np.minimum(weights, 1)[trees, order], axis=1, append=0)
     counts = np.cumsum(doubling[trees, order] == np.arange(depth + 1)[:, None, None], axis=-1)
     below = np.cumsum((_per_point(counts) * gaps)[..., ::-1], axis=-1)[..., ::-1]

@@ -9,12 +9,14 @@ from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import norm
 from hmc_conformance.trace.observation import Observation
 
-_FAR = 1000  # rounding errors
-_VOUCHING_LANDINGS = 8  # draws on their paths, before the traced paths are taken for the real ones
+# A draw is off its path if it is this many rounding errors away.
+_ROUNDINGS_OFF_PATH = 1000
+# The traced paths are taken for the real ones once this many draws have been found on them.
+_FEWEST_DRAWS_ON_PATHS = 8
 
 
 @dataclass(frozen=True)
-class Landings(SufficientStatistics):
+class DrawsOnPaths(SufficientStatistics):
     count: int = 0
 
 
@@ -39,17 +41,18 @@ def jumps(observation: Observation, history: History) -> Events:
     """Where the draws come from the traced paths, one that is far from its path is a jump."""
     if (paths := observation.paths) is None:
         return
-    starts, ends = observation.starts, observation.ends
+    starts = observation.starts
+    ends = observation.ends
     verified = observation.moved & (paths.length > 1)
-    yield (landed := Landings((verified & (paths.selected != 0)).sum()))
+    yield (on_paths := DrawsOnPaths((verified & (paths.selected != 0)).sum()))
     distance = np.minimum(paths.miss, norm(ends.position - starts.position))
     whole = observation.trajectory != "fixed" or paths.length >= observation.problem.num_steps
-    jumped = verified & whole & (distance > _FAR * (starts.error + ends.error))
+    jumped = verified & whole & (distance > _ROUNDINGS_OFF_PATH * (starts.error + ends.error))
     # A jump may ask for its own gradient. Had a trial path been taken for the real one, all the
     # real one's points would be left over.
     accounted_for = len(observation.visited[0]) - paths.length.sum() <= jumped.sum()
     if (
-        (landed + history.of(Landings)).count >= _VOUCHING_LANDINGS
+        (on_paths + history.of(DrawsOnPaths)).count >= _FEWEST_DRAWS_ON_PATHS
         and jumped.any()
         and accounted_for
     ):

@@ -1,7 +1,6 @@
-"""The twin test: the reference moves from each state too, and the sampler's move must blend in.
+"""The reference moves from each state too, and the sampler's move is ranked among those replicates.
 
-Under the claim the moves are exchangeable, so for any weight w the observed move's w over the mean
-of them all has mean 1. It needs no trace, no exact start and no mixing.
+Under the claim the moves are exchangeable. That needs no trace, no exact start and no mixing.
 """
 
 from collections import defaultdict
@@ -22,6 +21,8 @@ from hmc_conformance.checks.registry import (
     SufficientStatistics,
     chainwise,
 )
+from hmc_conformance.evalues.learner import Learner
+from hmc_conformance.evalues.rank import among_replicates, either_way
 from hmc_conformance.experiments.record import Precision
 from hmc_conformance.numerics import norm, total
 from hmc_conformance.problems.problem import Problem
@@ -32,8 +33,9 @@ from hmc_reference.kernel import transition
 from hmc_reference.leapfrog import steps
 from hmc_reference.targets import ExactTarget
 
-# A move can win at most log(twins + 1), so the first rounds, which meet gross faults, have more.
-_TWINS = ((150, 31), (1500, 7), (np.inf, 3))
+# Up to each number of transitions, there are that many replicates. An e-value is at most the size
+# of its group, so the first rounds, which meet the gross faults, have larger ones.
+_REPLICATES = ((150, 31), (1500, 7), (np.inf, 3))
 # A path that meets a wall may be finished or given up, and a sampler may treat U = +inf and NaN
 # differently. For each way, whether it gives up at each of the two.
 WAYS = {
@@ -42,16 +44,16 @@ WAYS = {
     "giving it up only at +inf": (True, False),
     "giving it up only at NaN": (False, True),
 }
-_WIDEST_LINEAR = 200  # dimensions, beyond which inverting the leapfrog costs more than it shows
+# Beyond this many dimensions, inverting the leapfrog costs more than it shows.
+_WIDEST_LINEAR = 200
+# Features are clipped here, and the logarithms of learned weights there, so that none overflows.
+_LARGEST_FEATURE = 6
+_LARGEST_LOG = 30
 
 
 @dataclass(frozen=True)
-class Twinned(SufficientStatistics):
-    """Of the features: the sampler's excess over its twins, and their spread among them."""
-
-    count: int = 0
-    excess: Any = 0
-    spread: Any = 0
+class Excesses(SufficientStatistics, Learner):
+    """Of the features of the sampler's moves, over their means among the replicates."""
 
 
 def dither(problem: Problem, precision: Precision, q: Floats) -> Floats:
@@ -61,50 +63,46 @@ def dither(problem: Problem, precision: Precision, q: Floats) -> Floats:
 
 
 @chainwise("transition", needs="no paths")
-def twins(observation: Observation, history: History) -> Events:
-    """Each way of treating walls has its own bets."""
-    earlier = history.of(Twinned)
-    count = earlier.count + len(observation.moved)
+def replicates(observation: Observation, history: History) -> Events:
+    """Each way of treating a support boundary has its own e-values."""
+    earlier = history.of(Excesses)
+    so_far = earlier.count + len(observation.moved)
+    count = next(count for most, count in _REPLICATES if so_far <= most)
     q = observation.states[:, :-1].reshape(len(observation.moved), -1)
-    moves, touched = _moves(observation, q, next(twins for most, twins in _TWINS if count <= most))
+    moves, touched = _moves(observation, q, count)
     alike: dict[tuple[bool, ...], list[str]] = defaultdict(list)
     for way, gives_up in WAYS.items():
         alike[tuple(np.logical_and(touched.any(axis=(1, 2)), gives_up))].append(way)
-    for kinds, ways in reversed(alike.items()):  # the last finishes every path
+    for kinds, ways in reversed(alike.items()):  # The last way finishes every path.
         given_up = np.logical_or.reduce(touched[list(kinds)])[..., None]
-        bets, centred, stayed = _bets(observation, q, np.where(given_up, q, moves), earlier)
-        yield bets._replace(variants=tuple(ways))
-    rows = centred.reshape(len(centred), -1)
-    spread = (rows @ rows.T).astype(float) / len(moves)
-    yield Twinned(len(q), centred[:, 0].sum(axis=1, dtype=float), spread)
+        e_values, centred, stayed = _ranks(observation, q, np.where(given_up, q, moves), earlier)
+        yield EValues(e_values, tuple(ways))
+    yield Excesses.of(centred[:, 0].astype(float))
     if not observation.problem.wall:
         yield Errors("error in the acceptance rate", stayed[1:].mean(axis=0) - stayed[0], 1)
     yield Passed(len(q))
 
 
-def _moves(observation: Observation, q: Floats, twins: int) -> tuple[Floats, NDArray[Any]]:
-    """The moves from each state, the observed one first, and which twins met +inf, and NaN."""
-    problem, rng, starts = observation.problem, observation.rng, np.tile(q, (twins, 1))
-    system, p = (
-        problem.reference.system,
-        problem.reference.momentum(rng.standard_normal(starts.shape)),
-    )
-    made = transition(system, starts, p, rng.random(len(starts)))
-    touched = np.zeros((2, len(starts)), dtype=bool)
+def _moves(observation: Observation, q: Floats, count: int) -> tuple[Floats, NDArray[Any]]:
+    """The moves from each state, the observed one first, and which replicates met +inf, and NaN."""
+    problem = observation.problem
+    system = problem.reference.system
+    starts = np.tile(q, (count, 1))
+    p = problem.reference.momentum(observation.rng.standard_normal(starts.shape))
+    made = transition(system, starts, p, observation.rng.random(len(starts)))
+    touched = np.zeros((2, len(q) + len(starts)), dtype=bool)
     if problem.wall or not isinstance(problem.target, ExactTarget):
         for position, _ in steps(system, starts, p):
             potential = problem.potential(position)
-            touched |= made.accepted & np.array([np.isinf(potential), np.isnan(potential)])
-    moves = np.vstack([observation.states[:, 1:].reshape(q.shape), made.position]).reshape(
-        -1, *q.shape
-    )
-    return moves, np.pad(touched, [(0, 0), (len(q), 0)]).reshape(2, -1, len(q))
+            touched[:, len(q) :] |= made.accepted & [np.isinf(potential), np.isnan(potential)]
+    moves = np.vstack([observation.states[:, 1:].reshape(q.shape), made.position])
+    return moves.reshape(-1, *q.shape), touched.reshape(2, -1, len(q))
 
 
-def _bets(
-    observation: Observation, q: Floats, moves: Floats, earlier: Twinned
-) -> tuple[EValues, Floats, Floats]:
-    """With the features less their means over the moves, and which moves stayed."""
+def _ranks(
+    observation: Observation, q: Floats, moves: Floats, earlier: Excesses
+) -> tuple[dict[str, Floats], Floats, Floats]:
+    """The e-values, the features less their means over the moves, and which moves stayed."""
     noise = dither(observation.problem, observation.precision, q)
     moves = moves + noise * (2 * observation.rng.random(moves.shape, np.float32) - 1)
     stayed = 1.0 * (total(1.0 * (np.abs(moves - q) > 2 * noise)) == 0)
@@ -117,30 +115,32 @@ def _bets(
             _learned(earlier, centred)
         )
     }
-    return EValues(fixed | learned), centred, stayed
+    return fixed | learned, centred, stayed
 
 
 def _features(
     observation: Observation, q: Floats, moves: Floats, stayed: Floats
 ) -> dict[str, Floats]:
     """Arrays of shape (features, moves, transitions), of about unit size and 0 where it stayed."""
-    problem, gradient = observation.problem, observation.starts.gradient
+    problem = observation.problem
+    gradient = observation.starts.gradient
     jump = observation.whitening.position(moves - q)
     climb = problem.potential(moves) - observation.starts.potential
     standard_climb = _standard(climb, stayed)
     if isinstance(problem.target, Gaussian) and problem.dimension <= _WIDEST_LINEAR:
         z, excess = implied(problem, gradient, jump, climb)
     else:
-        z, excess = _standard(jump, stayed[..., None]), standard_climb
-    # Any function of the moves is fair, however it rounds, so the cheaper precision will do.
+        z = _standard(jump, stayed[..., None])
+        excess = standard_climb
+    # Any function of the moves is valid, however it rounds, so the cheaper precision will do.
     z, stayed, gradient = (each.astype(np.float32) for each in (z, stayed, gradient))
-    size, squares = normal.rough_radius(z)[0], z * z
+    size = normal.rough_radius(z)[0]
+    squares = z * z
     # The sampler's past is known before the move, so it can weigh all the moves alike.
-    rejected, last_jump = (
-        observation.previous(stayed[0]),
-        observation.previous(jump[0].astype(z.dtype)),
-    )
-    downhill, onward = normal.along(z, gradient)[0], np.nan_to_num(normal.along(z, last_jump)[0])
+    rejected = observation.previous(stayed[0])
+    last_jump = observation.previous(jump[0].astype(z.dtype))
+    downhill = normal.along(z, gradient)[0]
+    onward = np.nan_to_num(normal.along(z, last_jump)[0])
     axes = normal.axes(z)
     by_move = {
         "The moves are too long or too short.": [size, size * rejected],
@@ -164,10 +164,15 @@ def _features(
     return {
         "The chain stays put too often or too seldom.": 2 * np.array([stayed, stayed * rejected]),
         **{
-            label: np.fmax(np.fmin(np.array(parts, np.float32), 6), -6) * (1 - stayed)
+            label: _clipped(np.array(parts, np.float32)) * (1 - stayed)
             for label, parts in by_move.items()
         },
     }
+
+
+def _clipped(features: Floats) -> Floats:
+    """Unlike `np.clip`, it leaves no NaN."""
+    return np.asarray(np.fmax(np.fmin(features, _LARGEST_FEATURE), -_LARGEST_FEATURE))
 
 
 def _standard(values: Floats, stayed: Floats) -> Floats:
@@ -201,7 +206,8 @@ def _linear_maps(problem: Problem) -> _Maps:
     assert isinstance(problem.target, Gaussian)
     centred = Gaussian(np.zeros(problem.dimension), problem.target.covariance.matrix)
     reference = HMC(centred, problem.step_size, problem.num_steps, problem.mass, digits=None)
-    root, zero = problem.root, np.zeros_like(problem.root)
+    root = problem.root
+    zero = np.zeros_like(root)
     starts = np.vstack([root.T @ centred.covariance.matrix, zero])
     q, p = reference.integrate(starts, np.vstack([zero, root.T]))
     jumps = np.split(np.nan_to_num((q - starts) @ root).clip(-1e100, 1e100), 2)
@@ -217,28 +223,13 @@ def least_spread(problem: Problem) -> float:
     return float(np.linalg.norm(_linear_maps(problem).jump_by_momentum, -2))
 
 
-def _payoffs(weights: Floats) -> Floats:
-    return np.asarray(weights[..., 0, :] / weights.mean(axis=-2))
-
-
 def _tilted(features: Floats) -> Floats:
     """With the weights exp(±0.6 f) and exp(±2.4 f)."""
     mild = np.exp(0.6 * features)
-    strong = np.square(np.square(mild))
-    return np.vstack([_payoffs(w) for w in (mild, 1 / mild, strong, 1 / strong)], dtype=float)
+    return np.vstack([either_way(mild), either_way(np.square(np.square(mild)))], dtype=float)
 
 
-def _learned(earlier: Twinned, centred: Floats) -> Floats:
-    """The weight exp(θ·f), with θ one Newton step toward the best fit to earlier rounds."""
-    size = len(centred)
-    spread = earlier.spread + 2 * np.eye(size)
-    values, vectors = np.linalg.eigh(spread)
-    values = np.maximum(values, 2)
-    excess = vectors.T @ (earlier.excess + np.zeros(size))
-    theta = vectors @ (normal.shrunk(excess, values) / values)
-    return _payoffs(
-        np.exp(
-            np.clip(np.tensordot(theta[None].astype(centred.dtype), centred, 1), -30, 30),
-            dtype=float,
-        )
-    )
+def _learned(earlier: Excesses, centred: Floats) -> Floats:
+    """With the weight exp(θ·f), where θ is learned from earlier rounds."""
+    logs = np.tensordot(earlier.weights(len(centred))[None].astype(centred.dtype), centred, 1)
+    return among_replicates(np.exp(np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG), dtype=float))

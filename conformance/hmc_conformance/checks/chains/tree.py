@@ -14,13 +14,15 @@ from hmc_conformance.checks.registry import (
     Passed,
     SufficientStatistics,
     chainwise,
-    either_sign,
 )
+from hmc_conformance.evalues.bounded_mean import either_sign
 from hmc_conformance.findings import Finding
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.trees import RULES, Trees, keeps_direction
 
+# No tree has this many doublings.
 _DEEPEST = 32
+# The divergence threshold is reported on this grid of energy errors.
 _ENERGIES = np.array([float(f"{10**power:.2g}") for power in np.arange(0.01, 12, 0.05)])
 
 
@@ -44,7 +46,8 @@ def stops(groups: list[Trees]) -> NDArray[Any]:
     for group in groups:
         limited = ~group.turned & (group.whole & ~group.diverged)[:, None]
         counts[0, :, group.depth] = len(group.transition)
-        counts[1:, :, group.depth] = misfits(group).sum(axis=0), limited.sum(axis=0)
+        counts[1, :, group.depth] = misfits(group).sum(axis=0)
+        counts[2, :, group.depth] = limited.sum(axis=0)
     return counts
 
 
@@ -70,7 +73,7 @@ def tree(observation: Observation, history: History) -> Events:
     yield (stopped := Stops(stops(groups), _divergences(groups)))
     stopped += history.of(Stops)
     yield EValues(
-        {"The directions of the doublings are not fair coins.": _direction_payoffs(groups)}
+        {"The directions of the doublings are not fair coins.": _direction_e_values(groups)}
     )
     if standing(stopped.counts).any():
         yield Passed(int(table.known.sum()), _variant(stopped.counts, stopped.energies))
@@ -78,7 +81,7 @@ def tree(observation: Observation, history: History) -> Events:
         yield _first_misfit(observation, groups, stopped.counts)
 
 
-def _direction_payoffs(groups: list[Trees]) -> NDArray[Any]:
+def _direction_e_values(groups: list[Trees]) -> NDArray[Any]:
     """Each later direction, against the first, the one before, and the lower end in energy."""
     agreements = [np.empty((0, 3))]
     for group in groups:
@@ -98,7 +101,7 @@ def _direction_payoffs(groups: list[Trees]) -> NDArray[Any]:
 
 
 def _divergences(groups: list[Trees]) -> NDArray[Any]:
-    """Histograms of the energy errors that trees went on history, and of those that ended one."""
+    """Histograms of the energy errors that trees went on past, and of those that ended one."""
     counts = np.zeros((2, len(_ENERGIES) + 1), dtype=int)
     for group in groups:
         level = np.searchsorted(_ENERGIES, np.nan_to_num(group.energy_error, nan=0))

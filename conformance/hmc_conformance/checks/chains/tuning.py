@@ -1,88 +1,53 @@
-"""The step sizes and the lengths do not depend on the chain.
+"""The step size and the length of each transition, as slopes for a test of their independence.
 
-They may follow any law, and depend on each other over time. So they are all taken as given, the
-later ones too. Each momentum must still be a fresh draw then, each state a draw of π, and each
-decision must still follow α on average.
+A slope says how strongly, and which way, an alternative tilts a feature of that transition's path.
+It may use any of the settings, even the later ones. But a path's own course may hide a setting, as
+when it is cut short, and what is hidden depends on the chain. So each slope comes as a lower and an
+upper bound, and only earlier transitions are used to standardise it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from hmc_conformance.checks.chains import normal
-from hmc_conformance.checks.chains.acceptance import judged
-from hmc_conformance.checks.chains.innovations import Censored, innovations
-from hmc_conformance.checks.registry import (
-    EValues,
-    Events,
-    History,
-    Passed,
-    SufficientStatistics,
-    chainwise,
-)
-from hmc_conformance.numerics import norm
+from hmc_conformance.checks.registry import History, SufficientStatistics
+from hmc_conformance.numerics import Flags, Integers, norm
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.whitening import Points
-from hmc_reference.arithmetic import FLOAT64, Floats
-from hmc_reference.kernel import RULES, accept_probability
+from hmc_reference.arithmetic import Floats
 
 SETTINGS = ("step size", "length")
-LEAST_SPREAD = 2e-3  # of a setting, that rounding cannot make
-_ANY, _FAR = 1e9, 10  # beyond any setting, and in standard deviations beyond any change in a weight
-_RIVALS = 3  # exact draws, among which each chain's states are ranked
-_MOST_CHAINS = 128  # of a round, whose states are
-
-OfSetting = Callable[[int, Observation, History], Events]
+STEP_SIZE, LENGTH = range(len(SETTINGS))
+# Rounding cannot give a setting this standard deviation.
+LEAST_SPREAD = 2e-3
+# A setting is not standardised until this many values of it have been seen.
+_FEWEST_VALUES = 4
+# A standardised setting is clipped here.
+_LARGEST_SCORE = 2.2
+# These slopes suit a correlation of about 0.35, and of about 0.8, between a setting and a feature.
+MILD = 0.45
+STRONG = 1.5
+# A tail begins this many standard deviations out.
+_TAIL = 1.1
+# Within a tail the slope rises by this much for each standard deviation.
+_SLOPE_IN_TAIL = 4
+# An adapting setting is taken to react to a path within one of these numbers of transitions.
+_HORIZONS = (1, 6)
+# The sign of a setting's change is taken over each of these numbers of transitions.
+_SIGN_LAGS = np.array([[1], [16]])
 
 
 @dataclass(frozen=True)
-class Tunings(SufficientStatistics):
-    """The count, sum and sum of squares of each of the `settings`."""
-
-    moments: Any = 0
-
-    @classmethod
-    def of(cls, observation: Observation) -> "Tunings":
-        tame = np.where(observation.transitions.divergent, np.nan, settings(observation))
-        return cls(np.nansum([~np.isnan(tame), tame, tame**2], axis=-1))
-
-
-class HiddenSteps(Censored):
-    pass
-
-
-class Weights(NamedTuple):
-    """Functions of a setting, within ±1. Arrays are (weights, chains, draws).
-
-    A path's own course may hide a setting, as when it is cut short. A payoff is then the least
-    that any weight from `low` to `high` gives, which is at one of the two.
+class SettingSums(SufficientStatistics):
+    """For each setting: the count, sum and sum of squares of its values, and how often it changed;
+    then the count and the sums of its slopes.
     """
 
-    low: Floats
-    high: Floats
-
-    @classmethod
-    def of(cls, low: Floats, high: Floats) -> "Weights":
-        """From bounds in standard deviations. One weight is for the bulk, and one the extremes."""
-        bounds = np.nan_to_num([low, high]).clip(-_FAR, _FAR)
-        squares = bounds * bounds
-        return cls(*np.tanh(np.stack([2 * bounds, 0.4 * bounds * squares * squares], axis=1)))
-
-    def by_chain(self, scores: Floats) -> Floats:
-        """Against a mean of 0, for scores (features, chains, draws) within ±1."""
-        chains = scores.shape[1]
-        low, high = (it[:, None, :chains] * scores for it in self)
-        both = np.mean([np.minimum(low, high), -np.maximum(low, high)], axis=-1)
-        return np.asarray((1 + both).reshape(-1, chains).clip(0))
-
-    def by_draw(self, scores: Floats) -> Floats:
-        """For scores (features, transitions) that are N(0, 1), or NaN."""
-        shifts = (np.concatenate([it, -it]).reshape(-1, 1, scores.shape[-1]) for it in self)
-        logs = np.minimum(*(shift * (scores - shift / 2) for shift in shifts))
-        return np.asarray(np.exp(np.where(np.isnan(logs), 0, logs)).reshape(-1, scores.shape[-1]))
+    values: Any = 0
+    slopes: Any = 0
 
 
 def settings(observation: Observation) -> Floats:
@@ -92,98 +57,130 @@ def settings(observation: Observation) -> Floats:
     return np.array([np.log(table.step_size / observation.problem.step_size), length])
 
 
-@chainwise("tuning", needs="paths", bets=False)
-def usual_settings(observation: Observation, history: History) -> Events:
-    if (table := observation.transitions).ending:
-        yield Tunings.of(observation)
-        yield HiddenSteps.of(table.censored)
-        yield Passed(len(table.length))
-
-
-def of_each_setting(check: OfSetting) -> OfSetting:
-    """Register a check for the step size, and one for the length."""
-    for index, setting in enumerate(SETTINGS):
-
-        def run(observation: Observation, history: History, index: int = index) -> Events:
-            return check(index, observation, history)
-
-        run.__name__ = f"{check.__name__} of the {setting}"
-        chainwise("tuning", needs="paths")(run)
-    return check
-
-
-@of_each_setting
-def dependence(index: int, observation: Observation, history: History) -> Events:
-    if not (within := bounds(index, observation, history)):
-        return
-    level, (z, known, penalty) = Weights.of(*within), innovations(observation, history)
-    censored = observation.transitions.censored
-    downhill = normal.along(z, observation.starts.gradient)
-    by_momentum = level.by_draw(np.vstack([normal.radius(z), downhill, normal.three(z)[:2]]))
-    shown = (known | censored) & (not history.of(HiddenSteps).often)
-    yield EValues(
-        {
-            f"The {SETTINGS[index]} depends on the momentum.": (by_momentum * ~censored)[:, shown],
-            f"The {SETTINGS[index]} depends on the state.": level.by_chain(_ranks(observation)),
-        },
-        penalty=penalty,
-    )
-
-
-@of_each_setting
-def adaptation(index: int, observation: Observation, history: History) -> Events:
-    """One payoff for each chain, since the decisions of a drifting uniform are dependent.
-
-    From equilibrium ΔH = x is exp(x) times as likely as -x, so α times its sign has mean 0.
-    """
-    table, (chains, draws) = observation.transitions, observation.shape
-    at_equilibrium = table.ending == "proposal" and observation.problem.draw is not None
-    if not (at_equilibrium and draws > 1 and (known := bounds(index, observation, history))):
-        return
-    (low, high), error = known, table.energy_error
-    change = Weights.of(low[:, 1:] - high[:, :-1], high[:, 1:] - low[:, :-1])
-    uphill = accept_probability(error, FLOAT64) * np.sign(error) * (np.abs(error) > table.tolerance)
-    label = f"The {SETTINGS[index]} reacts to how the last path fared."
-    for name, rule in RULES.items():
-        surprise = observation.moved - accept_probability(error, FLOAT64, rule)
-        scores = np.where(judged(observation), [surprise, uphill], 0).reshape(2, chains, draws)
-        yield EValues({label: change.by_chain(scores[..., :-1])}, (name,))
-
-
-def usual(index: int, observation: Observation, history: History) -> tuple[float, float]:
-    """A setting's mean and standard deviation so far. Each warm-up ends with its own."""
-    so_far = Tunings.of(observation) if observation.kind == "adapted" else history.of(Tunings)
-    count, sums, squares = np.broadcast_to(so_far.moments, (3, len(SETTINGS)))[:, index]
-    return sums / count, np.sqrt(squares / count - (sums / count) ** 2)
-
-
-def bounds(index: int, observation: Observation, history: History) -> tuple[Floats, Floats] | None:
-    """On a setting, in standard deviations. None unless it has been seen to vary."""
-    table, (mean, spread) = observation.transitions, usual(index, observation, history)
-    if not (table.ending and spread > LEAST_SPREAD):
-        return None
-    low = high = settings(observation)[index]
-    if SETTINGS[index] == "length":
-        high = np.where(table.divergent, _ANY, high)
-    else:
-        low, high = np.where(table.censored, [[-_ANY], [_ANY]], low)
-    low, high = (((it - mean) / spread).reshape(observation.shape) for it in (low, high))
-    return low, high
-
-
-@lru_cache(1)  # both settings are held against the same ranks
-def _ranks(observation: Observation) -> Floats:
-    """Of the states' features among those of exact draws. Each has mean 0, at any time."""
-    problem, chains = observation.problem, min(observation.shape[0], _MOST_CHAINS)
-    states = features(observation.points.at((slice(chains), slice(-1))))
-    if problem.draw is None:
-        return np.zeros_like(states)
-    drawn = problem.draw(chains * _RIVALS, observation.rng).reshape(chains, _RIVALS, -1)
-    rivals = features(observation.whitening.points(drawn, 0))
-    ranks = sum(np.sign(states - rival[..., None]) for rival in np.moveaxis(rivals, -1, 0))
-    return np.asarray(np.nan_to_num(np.tanh(2 * ranks / _RIVALS)))
-
-
 def features(points: Points) -> Floats:
+    """Of a state, on which a setting might depend."""
     position, gradient, potential, _ = points
     return np.array([potential, norm(gradient), *normal.three(gradient), *normal.three(position)])
+
+
+def sums_before(values: Floats) -> Floats:
+    """Along the last axis, the sum of the earlier values."""
+    return np.asarray(np.cumsum(values, axis=-1) - values)
+
+
+class Setting:
+    """One setting through a round. Slopes are arrays (2 bounds, alternatives, rows)."""
+
+    def __init__(self, index: int, observation: Observation, history: History) -> None:
+        table = observation.transitions
+        value = settings(observation)[index]
+        if index == LENGTH:
+            self.hidden = table.divergent
+            self._bounds = np.array([value, value + np.where(self.hidden, np.inf, 0)])
+            self._error = np.zeros(len(value))
+        else:
+            self.hidden = table.censored
+            self._bounds = np.where(self.hidden, [[-np.inf], [np.inf]], value)
+            self._error = np.where(table.known, 2 * table.trajectories.step_error, 0)
+        self._index = index
+        self._seen = np.where(self.hidden, np.nan, value)
+        # A change that is smaller than this counts as none. It is fixed before the chains are run.
+        self._resolution = observation.precision.roundoff**0.5
+        # A driver's observation is one chain in pieces, and each warm-up ends at its own settings.
+        adapted = observation.kind == "adapted"
+        self._draws = len(value) if adapted else observation.shape[1]
+        self._earlier = SettingSums() if adapted else history.of(SettingSums)
+
+    @cached_property
+    def varies(self) -> Flags:
+        """For each transition, whether the setting had been seen to change before it."""
+        return np.asarray(self._values_so_far[-1] > 0)
+
+    def statistics(self) -> SettingSums:
+        own = np.eye(len(SETTINGS))[self._index]
+        slopes = np.outer(own, self._slope_terms.sum(axis=1)) if self.varies.any() else 0
+        return SettingSums(np.outer(own, self._value_terms.sum(axis=1)), slopes)
+
+    def by_level(self, rows: Integers, lag: int = 0) -> Floats:
+        """For the setting's value that many transitions later.
+
+        They are centred. A slope with a mean would test the momentum's law, and blame the setting.
+        """
+        scores = self._standardised(self._at(self._bounds, rows, lag), rows)
+        slopes = _slopes(scores) - self._mean_slopes[:, None, rows]
+        return np.nan_to_num(slopes).swapaxes(0, 1)
+
+    def by_change(self, rows: Integers) -> Floats:
+        """For the mean of the next few values less that of the last few, in standard errors."""
+        reach = max(_HORIZONS)
+        lags = np.arange(1, reach + 1)[:, None]
+        later = self._standardised(self._at(self._bounds, rows, lags), rows)
+        earlier = self._standardised(self._at(self._seen, rows, 1 - lags), rows)
+        chosen = np.subtract(_HORIZONS, 1)
+        many = np.cumsum(~np.isnan(later), axis=1)[:, chosen]
+        # The setting's mean so far, which is 0 here, counts as one more of the earlier values.
+        few = np.cumsum(~np.isnan(earlier), axis=0)[chosen] + 1
+        after = np.nancumsum(later, axis=1)[:, chosen] / many
+        before = np.nancumsum(earlier, axis=0)[chosen] / few
+        change = np.nan_to_num((after - before) / np.sqrt(1 / many + 1 / few))
+        return np.concatenate([MILD * change, STRONG * change], axis=1)
+
+    def by_sign_of_change(self, rows: Integers) -> Floats:
+        """For which way it moves, however little. This sees adaptation that has all but ended."""
+        error = self._error[rows] + self._at(self._error, rows, _SIGN_LAGS)
+        change = self._at(self._bounds, rows, _SIGN_LAGS) - self._bounds[::-1, None, rows]
+        change += np.array([-error, error])
+        sign = 1.0 * (change > self._resolution) - (change < -self._resolution)
+        return np.asarray(MILD * sign * self.varies[rows])
+
+    def _at(self, values: Floats, rows: Integers, lag: Integers | int) -> Floats:
+        """That many transitions after those rows, and NaN beyond the ends of their chains."""
+        place = rows % self._draws + lag
+        within = (place >= 0) & (place < self._draws)
+        return np.where(within, values.take(rows + lag, axis=-1, mode="clip"), np.nan)
+
+    def _standardised(self, values: Floats, rows: Integers) -> Floats:
+        """By what was known before those rows, and NaN until the setting has been seen to vary."""
+        mean, spread = self._mean_and_spread
+        return np.clip((values - mean[rows]) / spread[rows], -_LARGEST_SCORE, _LARGEST_SCORE)
+
+    @cached_property
+    def _value_terms(self) -> Floats:
+        known = ~np.isnan(self._seen)
+        value = np.where(known, self._seen, 0)
+        doubt = self._error[1:] + self._error[:-1] + self._resolution
+        changed = np.append(False, np.abs(np.diff(self._seen)) > doubt)
+        return np.array([known, value, value**2, changed])
+
+    @cached_property
+    def _values_so_far(self) -> Floats:
+        return self._so_far(self._value_terms, self._earlier.values)
+
+    @cached_property
+    def _mean_and_spread(self) -> tuple[Floats, Floats]:
+        count, sums, squares, _ = self._values_so_far
+        mean = sums / count
+        spread = np.sqrt(squares / count - mean**2)
+        usable = self.varies & (count >= _FEWEST_VALUES) & (spread > LEAST_SPREAD)
+        return mean, np.where(usable, spread, np.nan)
+
+    @cached_property
+    def _slope_terms(self) -> Floats:
+        scores = self._standardised(self._seen, np.arange(len(self._seen)))
+        return np.vstack([~np.isnan(scores), np.nan_to_num(_slopes(scores))])
+
+    @cached_property
+    def _mean_slopes(self) -> Floats:
+        so_far = self._so_far(self._slope_terms, self._earlier.slopes)
+        return np.asarray(so_far[1:] / (so_far[0] + 1))
+
+    def _so_far(self, terms: Floats, earlier: Any) -> Floats:
+        """For each transition, the sums over earlier rounds and over the earlier part of this."""
+        return sums_before(terms) + (earlier[self._index, :, None] if np.ndim(earlier) else 0)
+
+
+def _slopes(scores: Floats) -> Floats:
+    """Two for the bulk and one for each tail, on a new first axis. Each rises with the score."""
+    upper_tail = _SLOPE_IN_TAIL * np.maximum(scores - _TAIL, 0)
+    lower_tail = _SLOPE_IN_TAIL * np.minimum(scores + _TAIL, 0)
+    return np.array([MILD * scores, STRONG * scores, upper_tail, lower_tail])

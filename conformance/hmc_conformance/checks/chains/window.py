@@ -4,8 +4,10 @@ import numpy as np
 
 from hmc_conformance.checks.chains.innovations import Censored
 from hmc_conformance.checks.registry import EValues, Events, History, Passed, chainwise
+from hmc_conformance.evalues.likelihood_ratio import categorical
 from hmc_conformance.trace.observation import Observation
 
+# The alternatives weigh each place by exp(tilt × feature).
 _TILTS = np.array([4, 1, -1, -4])[:, None, None]
 
 
@@ -23,12 +25,15 @@ def window(observation: Observation, history: History) -> Events:
     if history.of(HiddenWindows).often:
         return
     behind = np.add.reduceat(table.trajectories.step < 0, table.first, dtype=int)
-    payoffs = np.zeros((3 * len(_TILTS), len(behind)))  # a wild one may have been cut short
+    # A divergent window may have been cut short, so its e-values are 0.
+    e_values = np.zeros((3 * len(_TILTS), len(behind)))
     for length in np.unique(table.length):
         shorter = np.minimum(np.arange(length + 1), np.arange(length, -1, -1))
         features = np.array([shorter == 0, shorter == length // 2, 2 * shorter / length])
         weights = np.exp(_TILTS * features).reshape(-1, length + 1)
         chosen = (table.length == length) & ~table.divergent
-        payoffs[:, chosen] = (weights / weights.mean(axis=1, keepdims=True))[:, behind[chosen]]
-    yield EValues({"The start is not equally often at each place in the window.": payoffs})
+        places = np.arange(length + 1)
+        by_place = categorical(places, weights[:, None].repeat(len(places), 1), 1 / len(places))
+        e_values[:, chosen] = by_place[:, behind[chosen]]
+    yield EValues({"The start is not equally often at each place in the window.": e_values})
     yield Passed(len(behind))
