@@ -16,9 +16,9 @@ def among_replicates(weights: Floats, eligible: Flags | None = None) -> Floats:
     With `eligible`, which must also treat them all alike, only those are compared. An observation
     that is not among them gives 1.
     """
-    if eligible is None:
+    if eligible is None or eligible.all():
         return np.asarray(weights[..., 0, :] / weights.mean(axis=-2))
-    shares = eligible / np.maximum(eligible.sum(axis=0), 1)
+    shares = (eligible / np.maximum(eligible.sum(axis=0), 1)).astype(weights.dtype)
     means = np.einsum("...gt,gt->...t", weights, shares)
     ratios: Floats = np.ones_like(means)
     np.divide(weights[..., 0, :], means, out=ratios, where=eligible[0])

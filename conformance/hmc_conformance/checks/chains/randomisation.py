@@ -19,6 +19,7 @@ from hmc_conformance.checks.chains import normal
 from hmc_conformance.checks.chains.innovations import Censored, innovations
 from hmc_conformance.checks.chains.tuning import (
     LENGTH,
+    MILD,
     SETTINGS,
     STEP_SIZE,
     STRONG,
@@ -157,7 +158,8 @@ def _log_weights(
     of_momentum = [norm(z), downhill, np.sign(downhill), *normal.three(z), alpha]
     present = setting.by_level(rows)
     by_state = _products(present, state)
-    changes = np.concatenate([setting.by_change(rows), setting.by_sign_of_change(rows)], axis=1)
+    signs = setting.by_sign_of_change(rows)
+    changes = np.concatenate([setting.by_change(rows), MILD * signs, STRONG * signs], axis=1)
     return {
         _START: by_state,
         _STATE: by_state + _products(setting.by_level(rows, 1), expected_state),
@@ -181,7 +183,9 @@ def _at_end(along_paths: Any, lengths: Integers) -> Any:
 def _products(slopes: Floats, path_features: Any) -> Floats:
     """Of each slope and each feature. Where the two bounds are the same, one stands for both."""
     slopes = slopes[:1] if np.array_equal(*slopes) else slopes
-    logs = slopes[:, :, None, None] * _standardised(path_features)
+    # Any weight that treats a group alike is valid, however it rounds, so float32 will do.
+    standard = _standardised(path_features)
+    logs = np.multiply(slopes[:, :, None, None], standard, dtype=np.float32)
     return logs.reshape(len(logs), logs.shape[1] * logs.shape[2], *logs.shape[3:])
 
 
@@ -195,7 +199,8 @@ def _standardised(path_features: Any) -> Floats:
 
 
 def _least_rank(logs: Floats, eligible: Flags) -> Floats:
-    return np.asarray(np.min([either_way(np.exp(bound), eligible) for bound in logs], axis=0))
+    ranks = [either_way(np.exp(bound), eligible) for bound in logs]
+    return np.asarray(np.min(ranks, axis=0), dtype=float)
 
 
 def _by_speed(
@@ -216,6 +221,6 @@ def _by_speed(
 
     by_speed = {
         _SPEED: least_ratio(setting.by_level(rows)),
-        _LAST_SPEED: least_ratio(setting.by_sign_of_change(rows)),
+        _LAST_SPEED: least_ratio(MILD * setting.by_sign_of_change(rows)),
     }
     return by_speed, penalty

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmc_conformance.checks.chains.halves import against_halves, choices
-from hmc_conformance.checks.chains.tree import Stops, misfits, standing, stops
+from hmc_conformance.checks.chains.tree import Stops, SurvivedErrors, misfits, standing, stops
 from hmc_conformance.checks.registry import EValues, Events, History, Passed, chainwise
 from hmc_conformance.evalues.likelihood_ratio import categorical
 from hmc_conformance.numerics import Integers, total
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.transitions import Transitions
-from hmc_conformance.trace.trees import Trees
+from hmc_conformance.trace.trees import DIVERGENT, Trees
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
@@ -54,7 +54,8 @@ def selection(observation: Observation, history: History) -> Events:
         schemes = SCHEMES[::2]  # A window has no new half.
     elif trees and standing(earlier + stops(trees)).any():
         rules = standing(earlier)
-        groups = [_valid_parts(group, rules) for group in trees]
+        harmless = history.of(SurvivedErrors).harmless
+        groups = [_valid_parts(group, rules, harmless) for group in trees]
         schemes = SCHEMES
     else:
         return  # With no rule there is no valid part, and `tree` has failed.
@@ -76,17 +77,23 @@ def selection(observation: Observation, history: History) -> Events:
     yield Passed(sum(len(group.transition) for group in groups))
 
 
-def last_doubling(group: Trees, rules: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For each tree: whether those rules all agree on its valid part, and whether that is whole."""
+def last_doubling(
+    group: Trees, rules: NDArray[Any], harmless: float = DIVERGENT
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For each tree: whether those rules all agree on its valid part, and whether that is whole.
+
+    A last doubling whose energy error passes `harmless` may have been thrown away, or not.
+    """
     rules = rules & ~misfits(group)
     may, must = group.spoilt | ~group.whole[:, None]
-    kept = ~(may & rules).any(axis=1) & ~group.diverged
+    stable = (group.energy_error > -DIVERGENT) & (group.energy_error < harmless)
+    kept = ~(may & rules).any(axis=1) & (stable | (group.doubling < group.depth)).all(axis=1)
     return rules.any(axis=1) & (kept | (must | ~rules).all(axis=1)), kept
 
 
-def _valid_parts(group: Trees, rules: NDArray[Any]) -> Candidates:
+def _valid_parts(group: Trees, rules: NDArray[Any], harmless: float) -> Candidates:
     """Of the trees on whose valid part all the rules agree."""
-    judged, kept = last_doubling(group, rules)
+    judged, kept = last_doubling(group, rules, harmless)
     valid = (group.doubling < group.depth) | kept[:, None]
     turned = (group.turned & rules).any(axis=1)
     parts = group.transition, group.step, group.doubling, group.energy_error, group.visited

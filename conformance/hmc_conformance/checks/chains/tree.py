@@ -18,10 +18,12 @@ from hmc_conformance.checks.registry import (
 from hmc_conformance.evalues.bounded_mean import either_sign
 from hmc_conformance.findings import Finding
 from hmc_conformance.trace.observation import Observation
-from hmc_conformance.trace.trees import RULES, Trees, keeps_direction
+from hmc_conformance.trace.trees import DIVERGENT, RULES, Trees, keeps_direction
 
 # No tree has this many doublings.
 _DEEPEST = 32
+# A slice sampler's divergence threshold varies with its height, but not by this much.
+_SLICE_MARGIN = 25
 # The divergence threshold is reported on this grid of energy errors.
 _ENERGIES = np.array([float(f"{10**power:.2g}") for power in np.arange(0.01, 12, 0.05)])
 
@@ -33,6 +35,19 @@ class Stops(SufficientStatistics):
     shared = True
     counts: Any = 0
     energies: Any = 0
+
+
+@dataclass(frozen=True)
+class SurvivedErrors(SufficientStatistics):
+    """A histogram of the energy errors that trees went on past, on this problem."""
+
+    counts: Any = 0
+
+    @property
+    def harmless(self) -> float:
+        """An energy error below this is surely not a divergence to the sampler."""
+        passed = np.flatnonzero(np.atleast_1d(self.counts)[1:-1])
+        return max(DIVERGENT, float(_ENERGIES[passed.max(initial=0)]) - _SLICE_MARGIN)
 
 
 def misfits(group: Trees) -> NDArray[Any]:
@@ -71,6 +86,7 @@ def tree(observation: Observation, history: History) -> Events:
     if not groups:
         return
     yield (stopped := Stops(stops(groups), _divergences(groups)))
+    yield SurvivedErrors(stopped.energies[0])
     stopped += history.of(Stops)
     yield EValues(
         {"The directions of the doublings are not fair coins.": _direction_e_values(groups)}

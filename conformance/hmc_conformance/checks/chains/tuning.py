@@ -131,7 +131,7 @@ class Setting:
         change = self._at(self._bounds, rows, _SIGN_LAGS) - self._bounds[::-1, None, rows]
         change += np.array([-error, error])
         sign = 1.0 * (change > self._resolution) - (change < -self._resolution)
-        return np.asarray(MILD * sign * self.varies[rows])
+        return np.asarray(sign * self.varies[rows])
 
     def _at(self, values: Floats, rows: Integers, lag: Integers | int) -> Floats:
         """That many transitions after those rows, and NaN beyond the ends of their chains."""
