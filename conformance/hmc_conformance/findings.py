@@ -39,6 +39,8 @@ class Finding:
     method: Method = "draws"
     problem: str | None = None
     transient: bool = False
+    # The transitions that the run had spent when a statistical test failed.
+    transitions: int = 0
 
     @property
     def is_statistical(self) -> bool:
@@ -46,7 +48,5 @@ class Finding:
 
     def record(self) -> FindingRecord:
         """As a report stores it."""
-        stored = {
-            name: value for name, value in vars(self).items() if name not in ("basis", "hint")
-        }
-        return FindingRecord(**stored)
+        stored = FindingRecord.model_fields.keys() & vars(self).keys()
+        return FindingRecord(**{name: getattr(self, name) for name in stored})

@@ -3,7 +3,7 @@
 from hmc_conformance.schema import ReportData
 
 
-class Report(ReportData):
+class Report(ReportData, frozen=True):
     # The renderers are slow to import, and a worker process never needs them.
 
     def __str__(self) -> str:

@@ -44,7 +44,7 @@ class FindingRecord(BaseModel, title="Finding"):
     transient: bool = False  # it was shown on whole chains, so it may be a start-up error
 
 
-class Check(BaseModel):
+class Check(BaseModel, frozen=True):
     """One obligation. `inferred` means that it follows from other results by the spec."""
 
     obligation: str
@@ -125,7 +125,7 @@ class Plots(BaseModel):
     oracle_path: list[tuple[float, float]] = []
 
 
-class ReportData(BaseModel, title="Report"):
+class ReportData(BaseModel, title="Report", frozen=True):
     format_version: Literal[1] = 1
     verdict: Verdict
     summary: str

@@ -1,7 +1,7 @@
 """Grade a repaired exercise. Nothing that the file or its project declares can ease the test."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -11,11 +11,15 @@ from hmc_conformance.commands._progress import progress
 from hmc_conformance.config import Options
 from hmc_conformance.errors import SamplerError
 from hmc_conformance.experiments.session import Session
+from hmc_conformance.findings import Finding
 from hmc_conformance.report import Report
 from hmc_conformance.run import runner
+from hmc_conformance.run.bias_profile import BiasCourse
+from hmc_conformance.run.reporting import build_report
+from hmc_conformance.run.results import RunResults
 from hmc_conformance.samplers.pool import WorkerPool
 from hmc_conformance.samplers.sampler import Sampler
-from hmc_conformance.schema import Check, Plots
+from hmc_conformance.schema import Plots
 from hmc_conformance.settings import Settings
 from hmc_spec.claims import CLAIMS, ClaimName
 from hmc_spec.obligations import OBLIGATIONS
@@ -45,23 +49,28 @@ def graded(exercise: str, claim: ClaimName, file: str, no_cause: bool, fail_fast
     options = Options.of(**fixed, fail_fast=fail_fast)
     make_session = partial(Session.of_adapter, Submission(file), options.settings, None)
     with WorkerPool(make_session, options.jobs, options.timeout) as pool, progress() as shown:
-        report = runner.run(pool, file, options.settings, [file], shown)
+        results = runner.gather(pool, file, options.settings, shown)
         ignore_interruptions()
-    again = ["hmc-conformance", "exercise", exercise, "--grade", file]
-    for check in report.checks:
-        check.rerun = check.rerun and shlex.join([*again, "--no-cause"] if no_cause else again)
-    if failed := [check.obligation for check in report.checks if check.status == "fail"]:
-        # The usual summary may describe the fault, or advise a weaker claim, which is no repair.
-        report.summary, report.would_meet = f"The sampler does not meet {', '.join(failed)}.", None
-    return _without_cause(report) if no_cause and failed else report
+    if not results.failed:
+        return build_report(results)
+    again = ["hmc-conformance", "exercise", exercise, "--grade", file, *["--no-cause"] * no_cause]
+    # A weaker claim is no repair, so none is suggested.
+    results = replace(results, rerun=shlex.join(again), is_no_relative=True)
+    return build_report(_without_cause(results) if no_cause else results)
 
 
-def _without_cause(report: Report) -> Report:
+def _without_cause(results: RunResults) -> RunResults:
     """Which obligations fail, and no word or witness of how."""
-    hidden = {"causes": [], "bounds": [], "notes": [], "plots": Plots()}
-    return report.model_copy(update=hidden | {"checks": list(map(_bare, report.checks))})
-
-
-def _bare(check: Check) -> Check:
-    summary = f"Required: {OBLIGATIONS[check.obligation].statement}"
-    return check.model_copy(update={"summary": summary, "findings": []})
+    findings = [
+        Finding(
+            f"Required: {OBLIGATIONS[finding.obligation].statement}",
+            status=finding.status,
+            obligation=finding.obligation,
+            method=finding.method,
+            transient=finding.transient,
+        )
+        for finding in results.findings
+    ]
+    schedule = replace(results.schedule, bias=BiasCourse())
+    hidden: dict[str, Any] = {"causes": [], "bounds": [], "notes": [], "plots": Plots()}
+    return replace(results, findings=findings, schedule=schedule, **hidden)

@@ -158,7 +158,7 @@ def _write(report: "Report", files: Iterable[tuple[str, PathName]]) -> None:
 
 
 def _error_report(name: str, error: BaseException) -> "Report":
-    from hmc_conformance.run.verdicts import error_report
+    from hmc_conformance.run.reporting import error_report
     from hmc_conformance.settings import Settings
 
     return error_report(name, Settings.of(), error)

@@ -14,7 +14,7 @@ from hmc_conformance.problems.problem import Problem
 from hmc_conformance.schema import Cause
 from hmc_conformance.trace.integrator_fit import counted_paths, last_triples
 from hmc_conformance.trace.observation import Observation
-from hmc_conformance.trace.readers import leapfrog_paths
+from hmc_conformance.trace.reader import leapfrog_paths
 from hmc_conformance.trace.transitions import Transitions
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
@@ -47,7 +47,7 @@ def _lengths(group: list[Observation]) -> Iterator[Exact]:
     """Paths of one step prove nothing: any point is one step from the state, for some momentum."""
     landings = []
     for it in (it for it in group[-_ROUNDS:] if it.trajectory == "fixed"):
-        paths = it.trace if it.readable else leapfrog_paths(it, both_ways=False, probes=False)
+        paths = it.trace if it.readable else leapfrog_paths(it)
         landings += [paths.selected[it.moved]] if isinstance(paths, Transitions) else []
     if (taken := np.concatenate([[], *landings])[:_POINTS, None]).max(initial=0) > 1:
         asked = group[0].problem.num_steps

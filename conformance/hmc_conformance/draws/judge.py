@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from hmc_conformance.errors import InputError
 from hmc_conformance.problem_file import read_problem
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.report import Report
+from hmc_conformance.run.reporting import build_report
+from hmc_conformance.run.results import RunResults
 from hmc_conformance.run.saved import judge_chains
-from hmc_conformance.schema import Cause
+from hmc_conformance.schema import Cause, Verdict
 from hmc_conformance.settings import Settings
 
 _MAY_NOT_APPLY = (
@@ -51,38 +54,38 @@ def check_draws(
     words = columns.split(",") if isinstance(columns, str) else columns
     read = read_draws(draws, problem, [str(word).strip() for word in words] if words else None)
     if read.obstacles:
-        return _no_verdict(read, read.obstacles, chosen)
-    count, read.chains = len(read.chains), independent_chains(read.chains)
-    report = _judged(read, problem, chosen)
-    if report.verdict == "differs" and read.rough_steps:
-        report = _at_other_lengths(read, problem, chosen)
-    if report.exit_code == 1:
-        _explain(report, read, problem)
+        return build_report(_no_verdict(read, read.obstacles, chosen))
+    count = len(read.chains)
+    read.chains = independent_chains(read.chains)
+    results = _judged(read, problem, chosen)
+    if read.rough_steps and _verdict(results) == "differs":
+        results = _at_other_lengths(read, problem, chosen)
+    if results.failed:
+        results = _explained(results, read, problem)
     if copies := count - len(read.chains):
-        report.summary += (
-            f" Of the {count:,} chains, {copies:,} seem to share a seed with another, and were set "
+        remark = (
+            f"Of the {count:,} chains, {copies:,} seem to share a seed with another, and were set "
             "aside. Give each chain its own seed."
         )
-    report.notes += read.notes
-    return report
+        results = replace(results, postscript=f"{results.postscript} {remark}".strip())
+    return build_report(replace(results, notes=[*results.notes, *read.notes]))
 
 
-def _judged(read: Draws, problem: Problem, settings: Settings) -> Report:
+def _judged(read: Draws, problem: Problem, settings: Settings) -> RunResults:
     return judge_chains(problem, read.chains, read.rounding, read.name, settings)
 
 
-def _no_verdict(read: Draws, obstacles: list[str], settings: Settings) -> Report:
+def _verdict(results: RunResults) -> Verdict:
+    return build_report(results).verdict
+
+
+def _no_verdict(read: Draws, obstacles: list[str], settings: Settings) -> RunResults:
     first, *others = obstacles
-    return Report(
-        verdict="inconclusive",
-        summary=f"No verdict on the sampler, since the test does not apply. {first}.",
-        sampler=read.name,
-        settings=settings,
-        notes=[f"{obstacle}." for obstacle in others],
-    )
+    notes = [f"{obstacle}." for obstacle in others]
+    return RunResults(read.name, settings, obstacle=first, notes=notes)
 
 
-def _at_other_lengths(read: Draws, problem: Problem, settings: Settings) -> Report:
+def _at_other_lengths(read: Draws, problem: Problem, settings: Settings) -> RunResults:
     """Where the file hides its number of steps, it is not refuted unless every number is."""
     rough, unsaid = read.rough_steps, "Stan does not save the number of steps that warm-up left"
     assert rough is not None
@@ -91,27 +94,24 @@ def _at_other_lengths(read: Draws, problem: Problem, settings: Settings) -> Repo
     lengths = sorted(plausible, key=lambda steps: abs(math.log(steps / rough)))[:_LENGTHS_TRIED]
     for steps in (steps for steps in lengths if steps != problem.num_steps):
         other = Problem(problem.target, problem.step_size, steps, problem.mass, name=problem.name)
-        if (report := _judged(read, other, settings)).verdict == "conforms":
-            report.summary += (
-                f" That is with {steps} steps, and not the problem's {problem.num_steps}: {unsaid}."
-            )
-            return report
+        if _verdict(results := _judged(read, other, settings)) == "conforms":
+            lengths_used = f"{steps} steps, and not the problem's {problem.num_steps}"
+            return replace(results, postscript=f"That is with {lengths_used}: {unsaid}.")
     tried = f"none from {min(lengths)} to {max(lengths)} fits the draws (use adapt engaged=0)"
     return _no_verdict(read, [f"{unsaid}, and {tried}"], settings)
 
 
-def _explain(report: Report, read: Draws, problem: Problem) -> None:
-    """Keep only the causes of a failure that the files can support."""
+def _explained(results: RunResults, read: Draws, problem: Problem) -> RunResults:
+    """With only those causes of a failure that the files can support."""
     if others := sorted(read.steps - {problem.num_steps}):
         text = f"The sampler took {others[0]} steps, and the problem has {problem.num_steps}."
-        report.summary, report.causes = (
-            f"{text} {report.summary}",
-            [Cause(id="num-steps", text=text)],
-        )
+        results = replace(results, preface=text, causes=[Cause(id="num-steps", text=text)])
     elif not read.from_cmdstan:
-        report.causes = [cause for cause in report.causes if cause.id in _SURE_CAUSES]
-        if report.verdict == "differs" and not report.causes:
-            report.summary = f"{_MAY_NOT_APPLY} {report.summary}"
+        causes = [cause for cause in results.causes if cause.id in _SURE_CAUSES]
+        is_doubtful = not causes and _verdict(results) == "differs"
+        results = replace(results, causes=causes, preface=_MAY_NOT_APPLY if is_doubtful else "")
     if len(read.columns) > 1:
         names = ", ".join(map(shown, read.columns[:8])) + ", ..." * (len(read.columns) > 8)
-        report.notes.append(f"The columns were taken as the coordinates in the order {names}.")
+        note = f"The columns were taken as the coordinates in the order {names}."
+        results = replace(results, notes=[*results.notes, note])
+    return results

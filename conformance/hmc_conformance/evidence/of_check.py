@@ -28,6 +28,8 @@ class CheckEvidence:
         self.estimates = Estimates()
         self._effects = Effects()
         self.failure: Finding | None = None
+        # The problem and the step size that gave the most evidence for a statistical failure.
+        self.origin: tuple[str, float] | None = None
         self._judged: Counter[str] = Counter()
         self._remark = ""
         self._hints: dict[str, CauseId] = {}
@@ -83,13 +85,15 @@ class CheckEvidence:
         place = single if log_values[single] > _MOST_OF_IT * log_values[best] else best
         summary = process.wealth[best].strongest()
         witness = {"transitions": spent, **self.estimates.means(place)}
+        self.origin = single, process.most_informative_step(single)
         if effect := self._effects.clearest(None if place == POOL else place):
             summary += f" {effect.sentence()}"
             place = effect.problem
+            self.origin = effect.problem, effect.step_size
             witness = {"transitions": spent, "step size": effect.step_size}
             witness[f"error in {effect.quantity.rstrip(',')}"] = round(effect.error, 4)
         elif place != POOL:
-            witness["step size"] = process.most_informative_step(place)
+            witness["step size"] = self.origin[1]
         return self._finding(
             status="fail",
             summary=summary,
@@ -101,6 +105,7 @@ class CheckEvidence:
             basis=Basis.E_VALUE,
             hint=self._hints.get(process.wealth[best].strongest()),
             transient=self.check.transient,
+            transitions=spent,
         )
 
     def _finding(self, **fields: Any) -> Finding:

@@ -21,7 +21,6 @@ from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
 # Coupled chains can look biased although each is right. So bets on batches count only once
 # independence has had this many rounds to fail in, or the run is over.
 _SETTLING_BATCHES = 6
-_IN_RESERVE = 0.2  # of its weight, for a problem that most runs never come to
 _CURVE_SPACING = 1.1  # the least ratio of transitions between two points of a plotted curve
 
 
@@ -47,11 +46,8 @@ class RunEvidence:
     def __init__(self, plans: Sequence[Plan], settings: Settings, batched: bool) -> None:
         self._obligations = settings.claimed.obligations
         self.needed = settings.claimed.closure(settings.only or self._obligations)
-        weights = np.array([(plan.early, plan.late) for plan in plans])
-        weights = weights * [[_IN_RESERVE if plan.reserve else 1] for plan in plans]
-        weights = (weights / weights.sum(axis=0)).mean(axis=1) / 2
-        places = {plan.name: weight for plan, weight in zip(plans, weights, strict=True)}
-        places[POOL] = 1 / 2
+        # The weights owe nothing to the schedule, so a change to that is no change to the test.
+        places = {plan.name: 1 / (2 * len(plans)) for plan in plans} | {POOL: 1 / 2}
         adapted = bool(settings.adapted)
         never: dict[Need, bool] = {
             "batch": not batched,
@@ -74,8 +70,10 @@ class RunEvidence:
         }
         self._pooled = {plan.name: plan.pooled for plan in plans}
         self._tallies: dict[Source, History] = defaultdict(History)
-        self._batches, self.over = 0, False
-        self.pointwise: list[Finding] = []
+        self._batches = 0
+        self._is_over = False
+        self._stateless: set[bool] = set()
+        self._pointwise: list[Finding] = []
         self.curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
 
     def history(self, source: Source) -> History:
@@ -84,9 +82,6 @@ class RunEvidence:
     def shared(self) -> History:
         """The tallies of `sample` that are common to all the problems."""
         return self._tallies[Source(POOL)]
-
-    def forget(self, source: Source, kind: type[SufficientStatistics]) -> None:
-        del self._tallies[source][kind]
 
     def histories(self) -> list[History]:
         return list(self._tallies.values())
@@ -114,11 +109,16 @@ class RunEvidence:
             for process in each.variants.values() if each.check.needs == "paths" else ():
                 process.void(self._places(source))
 
-    def rule_out_start_up(self) -> None:
-        """`sample` keeps no hidden state, so what whole chains show of it lasts."""
-        for each in self._through(batch=False):
-            each.check = each.check._replace(transient=False)
-            each.failure = each.failure and replace(each.failure, transient=False)
+    def add_pointwise(self, finding: Finding) -> None:
+        self._pointwise.append(finding)
+
+    def rule_out_hidden_state(self, batch: bool) -> None:
+        """That function keeps no hidden state, so no error of its chains is a start-up error."""
+        self._stateless.add(batch)
+
+    def close(self) -> None:
+        """No more batches will come, so their failures need wait no longer."""
+        self._is_over = True
 
     def _forfeit(self, source: Source, chains: int, draws: int) -> None:
         """The sampler raised, perhaps for what those chains held. Every stake on them is lost."""
@@ -129,11 +129,20 @@ class RunEvidence:
 
     def refutations(self) -> list[Finding]:
         """Every failure that stands: the exact ones first, and those that may not last, last."""
-        failures = [(batch, it.failure) for (batch, _), it in self.checks.items() if it.failure]
+        failures = [
+            (
+                batch,
+                replace(each.failure, transient=False)
+                if batch in self._stateless
+                else each.failure,
+            )
+            for (batch, _), each in self.checks.items()
+            if each.failure
+        ]
         dependent = {batch for batch, it in failures if it.obligation == UNIVERSAL_PREMISE}
-        unsettled = self._batches < _SETTLING_BATCHES and not self.over
+        unsettled = self._batches < _SETTLING_BATCHES and not self._is_over
         void = {False: False in dependent, True: bool(dependent) or unsettled}
-        found = [finding for finding in self.pointwise if finding.status == "fail"] + [
+        found = [finding for finding in self._pointwise if finding.status == "fail"] + [
             finding
             for batch, finding in failures
             if not (void[batch] and finding.is_statistical)
@@ -145,6 +154,17 @@ class RunEvidence:
 
     def failures(self) -> dict[str, Finding]:
         return {finding.obligation: finding for finding in reversed(self.refutations())}
+
+    def transient_failures(self, obligations: Collection[str]) -> list[tuple[Source, float]]:
+        """Where they showed, and at what step size, unless one of them has failed for good."""
+        failures = [each for each in self.refutations() if each.obligation in obligations]
+        if not all(failure.transient for failure in failures):
+            return []
+        return [
+            (Source(each.origin[0], batch), each.origin[1])
+            for (batch, _), each in self.checks.items()
+            if each.origin and any(each.failure is failure for failure in failures)
+        ]
 
     def misread(self) -> set[str]:
         return _misread(self.refutations())
@@ -163,7 +183,7 @@ class RunEvidence:
     def open_obligations(self) -> set[str]:
         return {CHAINWISE[name].obligation for name in self.open_checks()}
 
-    def lead(self, source: Source, checks: Collection[str]) -> float:
+    def log_evidence(self, source: Source, checks: Collection[str]) -> float:
         """The most log evidence that this source alone has given to any of those checks."""
         watching = filter(None, (self.checks.get((source.batch, name)) for name in checks))
         leads = (each.lead(source.problem) for each in watching)
@@ -186,7 +206,7 @@ class RunEvidence:
                 if batch:
                     finding = replace(finding, summary=f"In batches: {finding.summary}")
                 passes.setdefault((batch, finding.obligation, finding.method), finding)
-        others = [finding for finding in self.pointwise if finding.status != "fail"]
+        others = [finding for finding in self._pointwise if finding.status != "fail"]
         return [*self.refutations(), *others, *passes.values()]
 
     def bounds(self) -> list[Bound]:

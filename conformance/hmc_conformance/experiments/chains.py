@@ -15,9 +15,15 @@ from hmc_conformance.problems.starts import starts
 from hmc_conformance.samplers.sampler import Sampler
 from hmc_reference.arithmetic import Floats
 
+# A round's record holds about this many numbers at most, of which the checks make ten copies.
+MOST_NUMBERS = 3_000_000
+
 
 class RunChains(NamedTuple):
-    """One call for each chain or, for a batch, two calls in all. An exception ends the round."""
+    """One call for each chain or, for a batch, two calls in all.
+
+    An exception ends the round, and so does a trace that has outgrown the memory.
+    """
 
     kind: Kind
     problem: int
@@ -25,7 +31,6 @@ class RunChains(NamedTuple):
     chains: int
     draws: int
     trace: bool = False
-    late: bool = False
 
     def run(self, session: Session, rng: np.random.Generator) -> Record:
         problem, sampler = session.problem(self.problem, self.scale), session.sampler
@@ -33,7 +38,11 @@ class RunChains(NamedTuple):
         first = first[[0] * self.chains] if self.kind == "one start" else first
         calls = first.reshape(2, -1, problem.dimension) if self.kind == "batch" else first
         traces: list[list[bytes]] = []
-        draws, roundoff, evaluations, refusal = [], 0.0, 0, None
+        draws = []
+        roundoff = 0.0
+        traced_numbers = 0
+        refusal = None
+        evaluations = 0
         asked = sampler.transitions
         seeds = rng.integers(2**63, size=len(calls)).tolist()
         generators = list(map(np.random.default_rng, seeds))  # far quicker all together
@@ -49,9 +58,12 @@ class RunChains(NamedTuple):
                 break
             draws.append(chain)
             traces.append(trace)
-            evaluations += problem.handout.evaluations
+            evaluations += problem.handout.evaluations * (start.size // problem.dimension)
             dtype = sampler.dtypes["sample_batch" if self.kind == "batch" else "sample"]
             roundoff = max(roundoff, UNIT_ROUNDOFF[dtype])
+            traced_numbers += len(trace) * start.size
+            if traced_numbers > MOST_NUMBERS and self.kind != "batch":
+                break
         done = 0 if refusal and self.kind == "batch" else len(draws) * len(first) // len(calls)
         chains = np.reshape(draws if done else [], (done, self.draws, problem.dimension))
         return Record(
@@ -64,7 +76,6 @@ class RunChains(NamedTuple):
             evaluations,
             refusal,
             "bounds" in vars(problem.handout),
-            self.late,
             sampler.transitions - asked,
         )
 

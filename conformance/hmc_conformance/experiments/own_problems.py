@@ -65,6 +65,7 @@ def plans(problems: list[Problem], richest: MassKind, traced: bool) -> list[Plan
         Plan(
             name,
             dimension=problem.dimension,
+            step_size=problem.step_size,
             num_steps=problem.num_steps,
             wall=bool(problem.wall),
             exact=problem.draw is not None,

@@ -74,11 +74,10 @@ class Record(NamedTuple):
     evaluations: int = 0  # of the potential and of the gradient
     refusal: Refusal | None = None
     read_bounds: bool = False
-    late: bool = False  # the chains are long enough to show whether an error lasts
     transitions: int = 0  # that were asked for
     driven: Driven | None = None
     tuning: Tuning | None = None  # in place of the problem's own
-    memoryless: bool = False  # see `experiments.resumed`
+    stateless: bool = False  # See `experiments.resumed`.
 
 
 class Experiment(Protocol):

@@ -14,37 +14,48 @@ from hmc_conformance.experiments.record import Precision, Record
 from hmc_conformance.experiments.session import Session
 from hmc_conformance.problems.starts import starts
 
-_FEWEST_MOVES = 8  # after a chain's first draw. Chains that stay put agree whatever is kept.
+# Chains that stay put agree whatever is kept, so they must make this many moves after their first.
+_FEWEST_MOVES = 8
 
 
 class Resume(NamedTuple):
-    """Chains are run in one call each, and again in a call for each draw, with the same seeds."""
+    """Chains are run in one call each, and again in a call for each draw, with the same seeds.
+
+    For a `batch`, each chain is a batch of one.
+    """
 
     problem: int
     scale: float
     chains: int
     draws: int
+    batch: bool
 
     def run(self, session: Session, rng: np.random.Generator) -> Record:
-        asked, memoryless = session.sampler.transitions, False
+        before = session.sampler.transitions
+        stateless = False
         with suppress(SamplerRaisedError):
-            memoryless = self._agree(session, rng)
+            stateless = self._agree(session, rng)
         nothing = Record("single", self.problem, self.scale, np.empty((0, 0, 0)), Precision())
         return nothing._replace(
-            transitions=session.sampler.transitions - asked, memoryless=memoryless
+            transitions=session.sampler.transitions - before, stateless=stateless
         )
 
     def _agree(self, session: Session, rng: np.random.Generator) -> bool:
-        problem, sample = session.problem(self.problem, self.scale), session.sampler.sample
-        first, seeds = starts(problem, self.chains, rng), rng.integers(2**63, size=self.chains)
-        chains = [
-            np.vstack([start, sample(problem, start, self.draws, np.random.default_rng(seed))])
-            for start, seed in zip(first, seeds, strict=True)
-        ]
+        problem = session.problem(self.problem, self.scale)
+        sample = session.sampler.sample
+        first = starts(problem, self.chains, rng)
+        calls = first[:, None] if self.batch else first
+        seeds = rng.integers(2**63, size=len(calls))
+        wholes = []
+        for start, seed in zip(calls, seeds, strict=True):
+            draws = sample(problem, start, self.draws, np.random.default_rng(seed))
+            wholes.append(np.concatenate([start[None], np.moveaxis(draws, -2, 0)]))
+        if np.diff(wholes, axis=1)[:, 1:].any(axis=-1).sum() < _FEWEST_MOVES:
+            return False
         generators = list(map(np.random.default_rng, seeds))
-        # The chains take turns, in case a sampler goes on from where its last call ended.
-        return np.diff(chains, axis=1)[:, 1:].any(axis=2).sum() >= _FEWEST_MOVES and all(
-            np.array_equal(sample(problem, chain[draw], 1, own_rng)[0], chain[draw + 1])
+        # The calls take turns, in case a sampler goes on from where its last call ended.
+        return all(
+            np.array_equal(sample(problem, whole[draw], 1, own_rng)[..., 0, :], whole[draw + 1])
             for draw in range(self.draws)
-            for chain, own_rng in zip(chains, generators, strict=True)
+            for whole, own_rng in zip(wholes, generators, strict=True)
         )

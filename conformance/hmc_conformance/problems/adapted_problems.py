@@ -66,5 +66,5 @@ def warmed(plan: Plan, dimension: int) -> Plan:
     return plan._replace(
         name=f"{plan.name}, d={dimension}, warm-up {plan.warmup}",
         dimension=dimension,
-        draws=_FULL_DRAWS if plan.warmup == FULL_WARMUP else _SHORT_DRAWS,
+        chain_length=_FULL_DRAWS if plan.warmup == FULL_WARMUP else _SHORT_DRAWS,
     )

@@ -1,35 +1,46 @@
 """What the schedule needs to know about a problem, before that problem is built."""
 
-from typing import Literal, NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple
 
-# Of a sampler. The first two: it reads `problem.bounds`, or moves only some coordinates at a time.
-Trait = Literal["bounds", "blocks", "kept momentum", "varying length", "dependent decisions"]
+
+class Behaviour(Enum):
+    """Something that a sampler is seen to do, which makes some problem the first to try."""
+
+    READS_BOUNDS = auto()
+    UPDATES_IN_BLOCKS = auto()
 
 
 class Plan(NamedTuple):
-    """`early` and `late` are its shares of the first transitions, and of the rest."""
-
     name: str
-    early: float = 1
-    late: float = 1
-    most: int | None = None  # transitions, where each is dear
-    draws: int | None = None  # of each chain, where they are to be long
-    lengths: tuple[int, ...] = ()  # of its chains in turn, where they are to be short
-    moves: float = 0.7  # the share of moves to aim at, where the step size is free
-    float32: bool = True  # whether float32 can do it
-    extreme: bool = False  # a correct sampler may be stuck on it
-    reserve: bool = False  # it is run only once the draws alone must show a bias
-    suits: tuple[Trait, ...] = ()
+    # Its prior weight is 1/rank. A sampler that shows the behaviour `when` makes its rank 1.
+    rank: int = 1
+    when: Behaviour | None = None
+    # The length of its chains, if the problem is there for very long or very short ones.
+    chain_length: int | None = None
+    # It is run only once the draws alone must show a bias.
+    reserve: bool = False
+    # A correct sampler may be stuck on it.
+    extreme: bool = False
+    fits_float32: bool = True
     dimension: int = 1
+    step_size: float = 1
     num_steps: int = 1
     wall: bool = False
-    warmup: int | None = None  # draws, where the sampler's own driver is run
-    uneven: bool = False  # its scales differ, so it is dear until a mass is adapted
-    exact: bool = True  # whether it has exact draws
-    normal: bool = True  # whether they have a known map to N(0, I)
-    periodic: bool = False  # whether paths return to their own points, which a trace hides
+    # It has exact draws, and those have a known map to N(0, I).
+    exact: bool = True
+    normal: bool = True
+    # Its paths return to their own points, which a trace hides.
+    periodic: bool = False
+    # The length of the warm-up, where the sampler's own driver is run.
+    warmup: int | None = None
+    # Its scales differ, so it is expensive until a mass is adapted.
+    uneven: bool = False
 
     @property
     def pooled(self) -> bool:
-        """A sampler may refuse a wall or a short warm-up, or be stuck. The pool must not see it."""
+        """Whether its evidence is pooled with that of other problems.
+
+        A sampler may refuse a wall or a short warm-up, which would void the pool's evidence too.
+        """
         return not (self.wall or (self.extreme and self.warmup is not None))

@@ -4,12 +4,12 @@ Most are stated in the coordinates in which the mass is the identity, and then m
 richest mass that the sampler supports. So their acceptance rates do not depend on that mass.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmc_conformance.problems.plan import Plan
+from hmc_conformance.problems.plan import Behaviour, Plan
 from hmc_conformance.settings import MassKind
 from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import Claim
@@ -145,139 +145,119 @@ def _alike(count: int) -> Floats:
 
 # fmt: off
 _ROWS = [
-    Row(Plan("correlated Gaussian", 30, 12), _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
-    Row(Plan("wide Gaussian", 22, 1, suits=("varying length", "dependent decisions")),
-        _independent(_many(200)), 200, 0.63, 4, "diagonal", 3000),
-    Row(Plan("NaN wall", 9, 6), _wall([1], "nan"), 1, 1.2, 3, "identity"),
-    Row(Plan("NaN-gradient wall", 8, 5), _wall(_THREE, "nan-gradient"), 3, 0.37, 4, "dense"),
-    Row(Plan("small Gaussian", 6, 11), _gaussian([1.55, 1, 0.6]), 3, 1.04, 2, "dense", 0.1),
-    Row(Plan("one-step Gaussian", 4, 8), _gaussian([1]), 1, 1.63, 1, "diagonal", 0.3),
-    Row(Plan("raised Gaussian", 4, 3), _gaussian(_THREE, constant=2000), 3, 1.52, 3, "identity"),
-    Row(Plan("infinite wall", 3, 4), _wall(_THREE, "inf"), 3, 0.9, 5, "diagonal"),
-    Row(Plan("quartic", 3, 6), _product("quartic", _THREE), 3, 0.71, 2, "dense"),
-    Row(Plan("far raised Gaussian", 2, 3, float32=False),
-        _gaussian(_THREE, offset=1e5, constant=-1e6), 3, 1.21, 2, "diagonal"),
-    Row(Plan("small-step Gaussian", 2, 3), _gaussian(_THREE), 3, 0.27, 8, "diagonal", 10),
-    Row(Plan("logistic", 1, 4), _product("logistic", _THREE), 3, 1.9, 3, "dense"),
-    Row(Plan("Student", 1, 3), _product("student", np.linspace(1, 0.5, 12)), 12, 0.83, 4, "dense"),
-    Row(Plan("Huber", 1, 3), _product("huber", _THREE), 3, 1.3, 1, "diagonal"),
-    Row(Plan("banana", 1, 4), _fixed("banana", curvature=0.3), 3, 0.62, 3, "identity"),
-    Row(Plan("funnel", 1, 4), _fixed("funnel", scale=1), 3, 0.53, 3, "identity"),
-    Row(Plan("box", 1, 3, suits=("bounds",)), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
+    Row(Plan("correlated Gaussian"), _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
+    Row(Plan("wide Gaussian"), _independent(_many(200)), 200, 0.63, 4, "diagonal", 3000),
+    Row(Plan("NaN-gradient wall"), _wall(_THREE, "nan-gradient"), 3, 0.37, 4, "dense"),
+    Row(Plan("NaN wall"), _wall([1], "nan"), 1, 1.2, 3, "identity"),
+    Row(Plan("small Gaussian"), _gaussian([1.55, 1, 0.6]), 3, 1.04, 2, "dense", 0.1),
     # Long chains meet what a sampler does only after 100 or 1,000 draws, such as adapting.
-    Row(Plan("long chains", 2, 5, draws=1200), _gaussian(_TWELVE), 12, 0.8, 2, "diagonal"),
-    Row(Plan("long-path Gaussian", 0.5, 0.5), _gaussian(_THREE), 3, 0.29, 37, "dense"),
-    # What users bring, and a constant in a sampler's code does not expect.
-    Row(Plan("diverging quartic", 0.5, 3, extreme=True),
+    Row(Plan("long chains", chain_length=1200), _gaussian(_TWELVE), 12, 0.8, 2, "diagonal"),
+    Row(Plan("one-step Gaussian"), _gaussian([1]), 1, 1.63, 1, "diagonal", 0.3),
+    Row(Plan("diverging quartic", extreme=True),
         _product("quartic", _THREE), 3, 0.95, 3, "diagonal"),
-    Row(Plan("light Gaussian", 0.5, 1, extreme=True), _gaussian(_THREE), 3, 1.21, 2, "dense", 1e-6),
-    Row(Plan("heavy Gaussian", 0.2, 1, extreme=True), _gaussian(_THREE), 3, 1.21, 2, "dense", 1e6),
-    Row(Plan("Gaussian of mixed scales", 0.5, 1, extreme=True),
+    Row(Plan("raised Gaussian"), _gaussian(_THREE, constant=2000), 3, 1.52, 3, "identity"),
+    Row(Plan("infinite wall"), _wall(_THREE, "inf"), 3, 0.9, 5, "diagonal"),
+    Row(Plan("quartic"), _product("quartic", _THREE), 3, 0.71, 2, "dense"),
+    Row(Plan("far raised Gaussian", fits_float32=False),
+        _gaussian(_THREE, offset=1e5, constant=-1e6), 3, 1.21, 2, "diagonal"),
+    Row(Plan("small-step Gaussian"), _gaussian(_THREE), 3, 0.27, 8, "diagonal", 10),
+    Row(Plan("logistic"), _product("logistic", _THREE), 3, 1.9, 3, "dense"),
+    Row(Plan("Student"), _product("student", np.linspace(1, 0.5, 12)), 12, 0.83, 4, "dense"),
+    Row(Plan("Huber"), _product("huber", _THREE), 3, 1.3, 1, "diagonal"),
+    Row(Plan("banana"), _fixed("banana", curvature=0.3), 3, 0.62, 3, "identity"),
+    Row(Plan("funnel"), _fixed("funnel", scale=1), 3, 0.53, 3, "identity"),
+    Row(Plan("box", when=Behaviour.READS_BOUNDS), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
+    Row(Plan("long-path Gaussian"), _gaussian(_THREE), 3, 0.29, 37, "dense"),
+    # These have scales that users bring, and that a constant in a sampler's code does not expect.
+    Row(Plan("light Gaussian", extreme=True), _gaussian(_THREE), 3, 1.21, 2, "dense", 1e-12),
+    Row(Plan("heavy Gaussian", extreme=True), _gaussian(_THREE), 3, 1.21, 2, "dense", 1e12),
+    Row(Plan("Gaussian of mixed scales", extreme=True),
         _independent(_THREE), 3, 1.21, 2, "diagonal", np.array([1e-12, 1, 1e12])),
-    Row(Plan("tiny Gaussian", 0.2, 1, extreme=True),
+    Row(Plan("tiny Gaussian", extreme=True),
         _gaussian(_THREE * 1e6, offset=1e-6), 3, 1.21e-6, 2, "identity"),
-    Row(Plan("huge Gaussian", 0.2, 1, extreme=True),
+    Row(Plan("huge Gaussian", extreme=True),
         _gaussian(_THREE / 1e6, offset=1e6), 3, 1.21e6, 2, "identity"),
-    Row(Plan("large dense Gaussian", 0.2, 0.3), _gaussian(_many(100)), 100, 0.72, 3, "dense"),
-    Row(Plan("very wide Gaussian", 0.1, 0.1, most=120),
-        _independent(_many(1000)), 1000, 0.42, 4, "diagonal"),
+    Row(Plan("large dense Gaussian"), _gaussian(_many(100)), 100, 0.72, 3, "dense"),
+    Row(Plan("very wide Gaussian"), _independent(_many(1000)), 1000, 0.42, 4, "diagonal"),
 ]
 
 # A wrong stopping rule shows where scales are unequal, in shallow trees and in deep ones.
 _TREE_ROWS = [
-    Row(Plan("shallow trees", 26, 16), _gaussian([1, 0.33, 0.4]), 3, 1.7, 2, "identity"),
-    Row(Plan("lopsided trees", 6, 40), _independent([1, 1, 1, 0.2]), 4, 1.87, 2, "identity"),
-    Row(Plan("deep trees", 10, 4), _gaussian([1, 0.3, 0.11]), 3, 0.8, 3, "dense"),
-    Row(Plan("diverging trees", 1, 3, most=500, extreme=True),
+    Row(Plan("shallow trees"), _gaussian([1, 0.33, 0.4]), 3, 1.7, 2, "identity"),
+    Row(Plan("lopsided trees"), _independent([1, 1, 1, 0.2]), 4, 1.87, 2, "identity"),
+    Row(Plan("deep trees"), _gaussian([1, 0.3, 0.11]), 3, 0.8, 3, "dense"),
+    Row(Plan("diverging trees", extreme=True),
         _gaussian(_THREE), 3, 5.5, 1, "identity"),
     # One stiff direction makes the weights unequal, and the slow ones keep a tree from turning.
-    Row(Plan("depth limit", 0.3, 0.3, most=32),
-        _independent([1, *_many(11) / 2000]), 12, 1.7, 3, "identity"),
+    Row(Plan("depth limit"),
+        _independent([1, *_many(11) / 2000]), 12, 1.7, 1023, "identity"),
+]
+_TREE_STRESS_ROWS = [
     # A wrong pick from a tree shows most in the draws with one frequency, or beside a wall.
-    Row(Plan("even trees", 0.1, 25, reserve=True), _gaussian([1]), 1, 0.9, 3, "identity"),
-    Row(Plan("walled trees", 0.1, 20, reserve=True), _wall(_THREE, "inf"), 3, 0.4, 3, "dense"),
+    Row(Plan("even trees"), _gaussian([1]), 1, 0.9, 3, "identity"),
+    Row(Plan("walled trees"), _wall(_THREE, "inf"), 3, 0.4, 3, "dense"),
 ]
 
 # Where there is no trace to audit, only the draws can show a fault, and they show it best under
-# strain. Many alike coordinates add up a small error in each. In one or two, the shape of an error
-# can be learned. A target that is wider than the mass expects strains the sampler's own geometry.
-_STRAIN_ROWS = [
-    Row(Plan("round Gaussian", 32, 22), _independent(_alike(200)), 200, 0.52, 3, "diagonal"),
-    Row(Plan("one-step round Gaussian", 26, 18, moves=0.5),
-        _independent(_alike(200)), 200, 0.76, 1, "diagonal"),
+# stress. Many alike coordinates add up a small error in each. In one or two, the shape of an error
+# can be learned. A target that is wider than the mass expects stresses the sampler's own geometry.
+_STRESS_ROWS = [
+    Row(Plan("round Gaussian"), _independent(_alike(200)), 200, 0.52, 3, "diagonal"),
+    Row(Plan("one-step round Gaussian"), _independent(_alike(200)), 200, 0.76, 1, "diagonal"),
+    Row(Plan("broad quartic"), _product("quartic", [0.5]), 1, 3.2, 2, "identity"),
+    Row(Plan("long-path Gaussian"), _gaussian([1]), 1, 1.15, 6, "identity"),
+    Row(Plan("ridge"), _ridge(0.9), 2, 0.38, 2, "identity"),
     # An error in what a sampler keeps between draws builds up along a chain.
-    Row(Plan("long round chains", 3, 14, draws=60),
+    Row(Plan("long round chains", chain_length=60),
         _independent(_alike(200)), 200, 0.58, 2, "diagonal"),
-    Row(Plan("strained Gaussian", 6, 4, moves=0.35), _gaussian(_alike(30)), 30, 1.02, 2, "dense"),
-    Row(Plan("broad Gaussian", 4, 7, moves=0.6), _gaussian([0.25]), 1, 7.2, 3, "identity"),
-    Row(Plan("broad quartic", 6, 20, moves=0.35),
-        _product("quartic", [0.5]), 1, 3.2, 2, "identity"),
-    Row(Plan("long-path Gaussian", 5, 18, moves=0.6), _gaussian([1]), 1, 1.15, 6, "identity"),
-    Row(Plan("unstable Gaussian", 2, 12, moves=0.35), _gaussian([1]), 1, 2.03, 7, "identity"),
-    Row(Plan("ridge", 5, 16, moves=0.76), _ridge(0.9), 2, 0.38, 2, "identity"),
-    Row(Plan("narrow ridge", 5, 14, moves=0.55, suits=("blocks",)),
+    Row(Plan("unstable Gaussian"), _gaussian([1]), 1, 2.03, 7, "identity"),
+    Row(Plan("long-step wall"), _wall([1], "nan-gradient"), 1, 0.8, 2, "identity"),
+    Row(Plan("long-step Gaussian"), _gaussian(_alike(30)), 30, 1.02, 2, "dense"),
+    Row(Plan("quartic"), _product("quartic", _alike(30)), 30, 0.6, 3, "dense"),
+    Row(Plan("long-step ridge"), _ridge(0.9), 2, 0.63, 1, "identity"),
+    Row(Plan("broad Gaussian"), _gaussian([0.25]), 1, 7.2, 3, "identity"),
+    Row(Plan("long-path round Gaussian"), _independent(_alike(30)), 30, 0.72, 7, "diagonal"),
+    Row(Plan("long ridge"), _ridge(0.9), 12, 0.25, 3, "identity"),
+    Row(Plan("narrow ridge", when=Behaviour.UPDATES_IN_BLOCKS),
         _ridge(0.99), 2, 0.23, 2, "identity"),
-    Row(Plan("strained ridge", 2, 10, moves=0.35), _ridge(0.9), 2, 0.63, 1, "identity"),
-    Row(Plan("long ridge", 3, 4, moves=0.6), _ridge(0.9), 12, 0.25, 3, "identity"),
-    Row(Plan("long-path round Gaussian", 2, 6),
-        _independent(_alike(30)), 30, 0.72, 7, "diagonal"),
-    Row(Plan("quartic", 6, 4, moves=0.45), _product("quartic", _alike(30)), 30, 0.6, 3, "dense"),
-    Row(Plan("strained wall", 4, 10), _wall([1], "nan-gradient"), 1, 0.8, 2, "identity"),
-    Row(Plan("box", 2, 4, moves=0.6, suits=("bounds",)),
-        Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
-    Row(Plan("box", 3, 1, suits=("bounds",)), Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
+    Row(Plan("box", when=Behaviour.READS_BOUNDS), Recipe(_box, wall=True), 3, 0.35, 2, "dense"),
+    Row(Plan("box", when=Behaviour.READS_BOUNDS),
+        Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
 ]
-_BESIDE_STRAIN = 0.1, 0.2  # of their early and late shares, which the other problems then keep
 
+# The decisions of a drifting uniform are dependent, so against it each chain is one observation.
 _FAMILY_ROWS = [
-    # Against a uniform that drifts each chain is one bet, so poor proposals get many short chains.
-    Row(Plan("poor proposals", 8, 3, lengths=(1, 1, 2), moves=0.3),
-        _independent(_many(12)), 12, 1.5, 3, "diagonal"),
+    Row(Plan("short chains", chain_length=2), _independent(_many(12)), 12, 1.5, 3, "diagonal"),
 ]
 # fmt: on
 
-# Early and late shares under hmc-family. One dimension cannot be read if the step varies.
-_FAMILY_SHARES = {
-    "correlated Gaussian": (60, 14),
-    "wide Gaussian": (20, 1),
-    "NaN wall": (2, 3),
-    "NaN-gradient wall": (14, 6),
-    "small Gaussian": (16, 12),
-    "one-step Gaussian": (1, 4),
-}
-
 
 def standard_problems(claim: Claim, richest: MassKind) -> list[Row]:
-    rows = [_ROWS[0], *_TREE_ROWS, *_ROWS[1:]] if claim.trajectory == "tree" else _ROWS
-    if claim.trajectory == "any":
-        rows = [_reshared(row, _FAMILY_SHARES.get(row.plan.name)) for row in rows]
-        rows = [rows[0], *_FAMILY_ROWS, *rows[1:]]
-    if claim.trajectory in ("fixed", "any"):
-        rows = rows + [_in_reserve(row) for row in _STRAIN_ROWS if not row.target.wall]
-    if not claim.audit:
-        rows = _STRAIN_ROWS + [_beside_strain(row) for row in rows if row.plan.name != "box"]
+    if claim.trajectory == "tree":
+        rows = _ranked([_ROWS[0], *_TREE_ROWS, *_ROWS[1:]]) + _in_reserve(_TREE_STRESS_ROWS)
+    elif claim.trajectory:
+        own = _FAMILY_ROWS if claim.trajectory == "any" else []
+        reserve = _in_reserve([row for row in _STRESS_ROWS if not row.target.wall])
+        rows = _ranked([_ROWS[0], *own, *_ROWS[1:]]) + reserve
+    else:
+        rows = _ranked(_STRESS_ROWS + [row for row in _ROWS if not row.plan.when])
     return [_planned(row._replace(mass=min(row.mass, richest, key=KINDS.index))) for row in rows]
 
 
+def _ranked(rows: list[Row]) -> list[Row]:
+    return [row._replace(plan=row.plan._replace(rank=rank)) for rank, row in enumerate(rows, 1)]
+
+
+def _in_reserve(rows: list[Row]) -> list[Row]:
+    return [row._replace(plan=row.plan._replace(reserve=True)) for row in _ranked(rows)]
+
+
 def _planned(row: Row) -> Row:
-    name = f"{row.plan.name}, d={row.dimension}, {row.mass} mass"
     plan = row.plan._replace(
-        name=name,
+        name=f"{row.plan.name}, d={row.dimension}, {row.mass} mass",
         dimension=row.dimension,
+        step_size=row.step_size,
         num_steps=row.num_steps,
         wall=row.target.wall,
     )
     return row._replace(plan=plan)
-
-
-def _reshared(row: Row, shares: Iterable[float] | None) -> Row:
-    early, late = (row.plan.early, row.plan.late) if shares is None else shares
-    return row._replace(plan=row.plan._replace(early=early, late=late))
-
-
-def _in_reserve(row: Row) -> Row:
-    return row._replace(plan=row.plan._replace(early=row.plan.early / 10, reserve=True))
-
-
-def _beside_strain(row: Row) -> Row:
-    return _reshared(row, np.multiply(_BESIDE_STRAIN, (row.plan.early, row.plan.late)))

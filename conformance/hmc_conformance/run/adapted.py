@@ -8,15 +8,14 @@ from hmc_conformance.experiments.driver import RunDriver
 from hmc_conformance.experiments.session import Profile
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
 from hmc_conformance.problems.plan import Plan
-from hmc_conformance.run.schedule import Schedule
-from hmc_conformance.run.tasks import Outcome, Round
+from hmc_conformance.run.rounds import Outcome, Round, Schedule, ScheduleSummary
 from hmc_conformance.schema import Warmed
 from hmc_conformance.trace.driven import OPENING_MOVES
+from hmc_conformance.trace.estimate import KernelEstimate
 
 _FEWEST_DRAWS = 100
 _FIRST_CALLS = 2  # which show whether the driver uses its generator
 _KEPT = 4  # rounds in which causes are sought
-_MOSTLY_READ = 0.75  # of the chains on a problem
 
 
 class DriverSchedule(Schedule):
@@ -31,7 +30,7 @@ class DriverSchedule(Schedule):
         self._rounds, self._refused = 0, dict[int | None, str]()
         self._warmed: dict[Plan, list[Warmed]] = defaultdict(list)
 
-    def wave(self, evidence: RunEvidence, spent: int) -> list[Round]:
+    def next_rounds(self, evidence: RunEvidence, spent: int) -> list[Round]:
         failed = evidence.failures().keys()
         if failed & {"warm-up", "momentum"}:  # uneven scales would be dear, and show nothing new
             self._open = {index: it for index, it in self._open.items() if not it.uneven}
@@ -45,14 +44,14 @@ class DriverSchedule(Schedule):
     def _afforded(self, index: int, left: int) -> RunDriver | None:
         """Whole calls come first, since a compiled sampler compiles again for a new length."""
         plan = self._plans[index]
-        warmup, whole = plan.warmup or 0, plan.draws or _FEWEST_DRAWS
+        warmup, whole = plan.warmup or 0, plan.chain_length or _FEWEST_DRAWS
         twice = not self._rounds and left >= _FIRST_CALLS * (warmup + whole)
         calls = _FIRST_CALLS if twice else 1
         draws = min(whole, left // calls - warmup)
         least = whole if plan in self._warmed else _FEWEST_DRAWS
         return RunDriver(index, warmup, draws, calls) if draws >= least else None
 
-    def update(self, task: Round, outcome: Outcome) -> None:
+    def update(self, task: Round, outcome: Outcome, estimate: KernelEstimate) -> None:
         assert isinstance(task.experiment, RunDriver)
         plan = self._plans[task.experiment.problem]
         if outcome.refusal and plan.warmup == FULL_WARMUP:
@@ -64,18 +63,23 @@ class DriverSchedule(Schedule):
         else:
             self._warmed[plan] += outcome.warmed
 
-    def lost_traces(self) -> dict[str, str]:
-        """On an extreme problem a correct sampler's paths may blow up where it is stuck. So there
-        a trace is lost only if no chain can be read after a full warm-up.
-        """
-        lost = {}
-        for plan, reasons in self._unread().items():
-            read = 1 - len(reasons) / len(self._warmed[plan])
-            if (plan.warmup == FULL_WARMUP and not read) if plan.extreme else read < _MOSTLY_READ:
-                lost[plan.name] = reasons[0]
-        return lost
+    def summary(self) -> ScheduleSummary:
+        return ScheduleSummary(lost_traces=self._lost_traces(), notes=self._notes())
 
-    def notes(self) -> list[str]:
+    def _lost_traces(self) -> dict[str, str]:
+        """One chain that cannot be read may be the faulty one, so it loses its problem's trace.
+
+        On an extreme problem a correct sampler's paths may blow up where it is stuck. So there a
+        trace is lost only if no chain can be read after a full warm-up.
+        """
+        return {
+            plan.name: reasons[0]
+            for plan, reasons in self._unread().items()
+            if not plan.extreme
+            or (plan.warmup == FULL_WARMUP and len(reasons) == len(self._warmed[plan]))
+        }
+
+    def _notes(self) -> list[str]:
         notes = [
             f"A warm-up of {warmup} was refused, which is no fault: {error}"
             for warmup, error in self._refused.items()
@@ -88,7 +92,7 @@ class DriverSchedule(Schedule):
                 f"A warm-up of {SHORT_WARMUP} leaves the mass at the identity. That is no fault, "
                 "unless the library says that it adapts one so soon."
             )
-        if not self.lost_traces():
+        if not self._lost_traces():
             notes += [
                 f"On {plan.name}, {len(reasons)} of {len(self._warmed[plan])} chains could not be "
                 f"audited, so a fault in them would not be seen: {reasons[0]}."

@@ -38,10 +38,10 @@ def figures(
     session: Session, task: tuple[list[Record], Finding | None, KernelEstimate]
 ) -> dict[str, Any]:
     """The recovered momenta against their law, and one path: the one that departs, if any does."""
-    records, departure, seen = task
+    records, departure, estimate = task
     with np.errstate(all="ignore"):
         rounds = [
-            Observation.of(record, session, session.rng("figures"), estimate=seen)
+            Observation.of(record, session, session.rng("figures"), estimate=estimate)
             for record in records
         ]
         traced = [it for it in rounds if it.traced]

@@ -2,65 +2,76 @@
 
 import itertools
 import time
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from hmc_conformance.checks.chains.splitting import Read, kernel_read
 from hmc_conformance.checks.registry import POINTWISE
 from hmc_conformance.errors import InputError, SamplerError
 from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.experiments.record import Record
 from hmc_conformance.experiments.session import Profile, Session
 from hmc_conformance.report import Report
-from hmc_conformance.run import tasks
+from hmc_conformance.run import rereading, tasks
 from hmc_conformance.run.adapted import DriverSchedule
+from hmc_conformance.run.bias_profile import Trend
 from hmc_conformance.run.figures import figures, plots
-from hmc_conformance.run.implications import Findings
-from hmc_conformance.run.rereading import Reread, reread
-from hmc_conformance.run.schedule import ChainSchedule, Schedule
-from hmc_conformance.run.tasks import Failed, Outcome, Round
-from hmc_conformance.run.verdicts import build_report, error_report
+from hmc_conformance.run.kernel_text import describe_kernel
+from hmc_conformance.run.reporting import build_report
+from hmc_conformance.run.rerun import rerun_command
+from hmc_conformance.run.results import RunResults
+from hmc_conformance.run.rounds import Outcome, Round, Schedule
+from hmc_conformance.run.schedule import ChainSchedule
 from hmc_conformance.samplers.executor import Executor
-from hmc_conformance.schema import Cause, Warmed
+from hmc_conformance.schema import Warmed
 from hmc_conformance.settings import Dtype, Settings
-from hmc_spec.claims import CLAIMS, Claim
+from hmc_conformance.trace.estimate import KernelEstimate
 from hmc_spec.obligations import UNIVERSAL_PREMISE
 
 Progress = Callable[[int, int], None]
 
-_PREMISE_TRIAL = 5000  # transitions that a premise gets to fail in, once all that was asked has
+# Once all that `--only` asked for has failed, its premises get this many transitions to fail in.
+PREMISE_TRANSITIONS = 5000
 _WIDENED = "The sampler returns float32 values as float64, so it was judged at float32's precision."
+_INTERRUPTIONS = (InputError, SamplerError, KeyboardInterrupt)
 
 
 def run(
     executor: Executor[Session],
     name: str,
     settings: Settings,
-    rerun: Sequence[str] | None,
+    words: Sequence[str] | None,
+    progress: Progress | None = None,
+) -> Report:
+    """`words` name the sampler and its problems as the command would, if it can."""
+    results = gather(executor, name, settings, progress)
+    rerun = None if words is None else rerun_command(words, results.settings)
+    return build_report(replace(results, rerun=rerun))
+
+
+@np.errstate(all="ignore")
+def gather(
+    executor: Executor[Session],
+    name: str,
+    settings: Settings,
     progress: Progress | None = None,
     schedule: Schedule | None = None,
-) -> Report:
-    """Whatever stops the sampler, the report keeps the findings made before it."""
+) -> RunResults:
+    """Whatever stops the sampler, the results keep the findings made before it."""
     started = time.perf_counter()
-    error: BaseException | None = None
     try:
         profile = next(executor.map(Session.profile, [None]))
-    except (InputError, SamplerError, KeyboardInterrupt) as caught:
-        return error_report(name, settings, caught)
-    with np.errstate(all="ignore"):
-        usual = DriverSchedule if profile.settings.adapted else ChainSchedule
-        this = _Run(executor, profile, schedule or usual(profile), progress)
-        try:
-            this.sample()
-            this.explain()
-        except (InputError, SamplerError, KeyboardInterrupt) as caught:
-            error = caught
-        report = build_report(name, profile.settings, this.findings(), rerun, error)
-    report.versions |= profile.versions
-    report.seconds, report.sampler_seconds = time.perf_counter() - started, this.seconds
-    return report
+    except _INTERRUPTIONS as error:
+        return RunResults(name, settings, started=False, error=error)
+    usual = DriverSchedule if profile.settings.adapted else ChainSchedule
+    this = _Run(executor, profile, schedule or usual(profile), progress)
+    try:
+        this.sample()
+        results = this.explained(this.results(name))
+    except _INTERRUPTIONS as error:
+        results = replace(this.results(name), error=error)
+    return replace(results, seconds=time.perf_counter() - started)
 
 
 class _Run:
@@ -69,128 +80,150 @@ class _Run:
         executor: Executor[Session],
         profile: Profile,
         schedule: Schedule,
-        progress: Progress | None,
+        progress: Progress | None = None,
     ) -> None:
-        self.executor, self.profile, self.schedule = executor, profile, schedule
-        self.settings, self.progress = profile.settings, progress
-        self.asked = set(self.settings.only or self.settings.claimed.obligations)
+        self._executor = executor
+        self._profile = profile
+        self._schedule = schedule
+        self._progress = progress
+        self._settings = profile.settings
+        self._asked = set(self._settings.only or self._settings.claimed.obligations)
         batched = "sample_batch" in (profile.functions or ())
-        self.evidence = RunEvidence(profile.plans, self.settings, batched)
-        self.dtype: Dtype = self.settings.dtype or "float64"
-        self.spent, self.seconds, self.widened = 0, 0.0, False
-        self.traceable = 0
-        self.audited = 0
-        self.records: list[Record] = []
-        self.causes: list[Cause] = []
-        self.reread = Reread()
-        self.warmed: list[Warmed] = []
-        self.figures: dict[str, Any] = {}
+        self._evidence = RunEvidence(profile.plans, self._settings, batched)
+        self._estimate = KernelEstimate()
+        self._dtype: Dtype = self._settings.dtype or "float64"
+        self._widened = False
+        self._spent = 0
+        self._traceable = 0
+        self._audited = 0
+        self._sampler_seconds = 0.0
+        self._records: list[Record] = []
+        self._warmed: list[Warmed] = []
         self._numbers = itertools.count()
 
     def sample(self) -> None:
-        self._play(self.schedule.wave(self.evidence, self.spent))
+        self._play(self._schedule.next_rounds(self._evidence, self._spent))
         self._check_pointwise()
-        while not self._finished() and (wave := self.schedule.wave(self.evidence, self.spent)):
-            self._play(wave)
-        self.evidence.over = True
-        self._play(self.schedule.closing(self.evidence, self.spent))
+        while not self._is_finished():
+            if not (rounds := self._schedule.next_rounds(self._evidence, self._spent)):
+                break
+            self._play(rounds)
+        self._evidence.close()
+        if not self._stopped_at_difference():
+            self._play(self._schedule.closing_rounds(self._evidence, self._spent))
 
-    def explain(self) -> None:
-        read = self.evidence.shared().of(Read)
-        if failures := self.evidence.failures():
-            refutations, fades = self.evidence.refutations(), self.schedule.fades()
-            failed = Failed(self.records, refutations, read, fades, self.dtype)
-            self.causes = next(self.executor.map(tasks.diagnose, [failed]))
-        if failures and (wider := self._wider_claim(failures)):
-            self.reread = next(self.executor.map(reread, [(wider, self.records, failures)]))
-            self.causes = [*self.reread.causes, *self.causes]
-        first = [record for record in self.records if record.problem == 0]
-        shown = first, failures.get("leapfrog"), read
-        self.figures = next(self.executor.map(figures, [shown]))
-
-    def _wider_claim(self, failures: Collection[str]) -> Claim | None:
-        """One whose audit the sampler may pass, or that may read a trace which this one cannot."""
-        claim, settings = self.settings.claimed, self.settings
-        biased = {*claim.fatal} & {*failures} and not self.schedule.lost_traces()
-        if settings.fail_fast or settings.only or biased or UNIVERSAL_PREMISE in failures:
-            return None
-        return next((CLAIMS[name] for name in claim.weaker if CLAIMS[name].audit), None)
-
-    def findings(self) -> Findings:
-        return Findings(
-            self.evidence.findings(),
-            self.spent,
-            self.profile.functions,
-            self.causes,
-            self.evidence.bounds(),
-            self.schedule.exercised(),
-            self.schedule.lost_traces(),
-            self.schedule.notes() + ([_WIDENED] if self.widened else []),
-            plots(self.evidence).model_copy(update=self.figures),
-            self.warmed,
-            self.reread.kernel or kernel_read(self.evidence.shared()),
-            self.reread.refuted,
-            (self.audited, self.traceable),
+    def results(self, name: str) -> RunResults:
+        schedule = self._schedule.summary()
+        return RunResults(
+            name,
+            self._settings,
+            versions=self._profile.versions,
+            functions=self._profile.functions,
+            findings=self._evidence.findings(),
+            transitions=self._spent,
+            traceable=self._traceable,
+            audited=self._audited,
+            sampler_seconds=self._sampler_seconds,
+            schedule=schedule,
+            bounds=self._evidence.bounds(),
+            warmed=self._warmed,
+            notes=[*schedule.notes, *[_WIDENED] * self._widened],
+            plots=plots(self._evidence),
+            kernel=describe_kernel(self._estimate, self._evidence.shared()),
         )
 
-    def _finished(self) -> bool:
-        failed = self.evidence.failures().keys()
-        if self.settings.fail_fast and (
-            failed & {*self.asked, UNIVERSAL_PREMISE}
-            or any(self.settings.claimed.refuted_by(name, failed) for name in self.asked)
+    def explained(self, results: RunResults) -> RunResults:
+        """With the causes of any failure, the claim that it might meet, and the figures."""
+        failures = self._evidence.failures()
+        if failures:
+            fades = results.schedule.bias.trend is Trend.FADES
+            refutations = self._evidence.refutations()
+            failed = tasks.Failed(self._records, refutations, self._estimate, fades, self._dtype)
+            results = replace(results, causes=next(self._executor.map(tasks.diagnose, [failed])))
+        if claim := rereading.wider_claim(results):
+            settings = self._settings.model_copy(update={"claim": claim.name})
+            profile = self._profile._replace(settings=settings, functions=None)
+            stored = rereading.StoredSchedule(self._records, profile.plans)
+            again = _Run(self._executor, profile, stored)
+            again.sample()
+            task = (stored.records, claim.trajectory, again._estimate)
+            causes = next(self._executor.map(tasks.diagnose_settings, [task]))
+            wider = replace(again.results(results.sampler), causes=causes)
+            results = rereading.with_second_reading(results, wider, again._evidence, stored)
+        first = [record for record in self._records if record.problem == 0]
+        shown = first, failures.get("leapfrog"), self._estimate
+        drawn = next(self._executor.map(figures, [shown]))
+        return replace(results, plots=results.plots.model_copy(update=drawn))
+
+    def _is_finished(self) -> bool:
+        failed = self._evidence.failures().keys()
+        claim = self._settings.claimed
+        if self._settings.fail_fast and (
+            failed & {*self._asked, UNIVERSAL_PREMISE}
+            or any(claim.refuted_by(name, failed) for name in self._asked)
         ):
             return True
-        sought = self.evidence.open_obligations()
-        sought -= {UNIVERSAL_PREMISE} - self.asked
-        return not sought or (self.spent > _PREMISE_TRIAL and self.asked <= failed - sought)
+        sought = self._evidence.open_obligations() - ({UNIVERSAL_PREMISE} - self._asked)
+        has_answer = self._asked <= failed - sought
+        return not sought or (has_answer and self._spent > PREMISE_TRANSITIONS)
+
+    def _stopped_at_difference(self) -> bool:
+        """Whether `--fail-fast` met a failure that makes no statistical claim of invalidity."""
+        refutations = self._evidence.refutations()
+        accuses = any(
+            finding.obligation in self._settings.claimed.fatal and not finding.transient
+            for finding in refutations
+            if finding.is_statistical
+        )
+        return self._settings.fail_fast and bool(refutations) and not accuses
 
     def _check_pointwise(self) -> None:
-        functions = self.profile.functions
+        functions = self._profile.functions
         chosen = [
-            (index, self.dtype)
+            (index, self._dtype)
             for index, check in enumerate(POINTWISE)
-            if check.obligation in self.evidence.needed
-            and functions is not None
-            and functions >= set(check.needs)
+            if check.obligation in self._evidence.needed
+            if functions is not None and functions >= set(check.needs)
         ]
-        for finding, seconds in self.executor.map(tasks.pointwise, chosen):
-            self.evidence.pointwise.append(finding)
-            self.seconds += seconds
-            if finding.status == "fail" and self.settings.fail_fast and self._finished():
+        for finding, seconds in self._executor.map(tasks.pointwise, chosen):
+            self._evidence.add_pointwise(finding)
+            self._sampler_seconds += seconds
+            if finding.status == "fail" and self._settings.fail_fast and self._is_finished():
                 break
 
-    def _play(self, wave: list[Round]) -> None:
-        doubts = self._doubts()
-        open_checks = {batch: self.evidence.open_checks(batch) for batch in (False, True)}
-        wave = [
+    def _play(self, rounds: list[Round]) -> None:
+        open_checks = {batch: self._evidence.open_checks(batch) for batch in (False, True)}
+        rounds = [
             task._replace(
                 number=next(self._numbers),
                 checks=frozenset(open_checks[task.source.batch]),
-                history=self.evidence.history(task.source),
+                history=self._evidence.history(task.source),
+                trajectory=self._settings.claimed.trajectory,
+                estimate=self._estimate,
             )
-            for task in wave
+            for task in rounds
         ]
-        for task, outcome in zip(wave, self.executor.map(tasks.play, wave), strict=True):
+        for task, outcome in zip(rounds, self._executor.map(tasks.play, rounds), strict=True):
             self._enter(task, outcome)
-            if self._finished() or self._doubts() > doubts:  # then the schedule must think again
+            if self._is_finished():
                 break
 
-    def _doubts(self) -> int:
-        return sum(finding.transient for finding in self.evidence.refutations())
-
     def _enter(self, task: Round, outcome: Outcome) -> None:
-        self.spent, self.seconds = self.spent + outcome.transitions, self.seconds + outcome.seconds
-        self.traceable += outcome.transitions * task.traceable
-        self.audited += outcome.transitions * outcome.read
+        self._spent += outcome.transitions
+        self._traceable += outcome.transitions * task.traceable
+        self._audited += outcome.transitions * outcome.audited
+        self._sampler_seconds += outcome.sampler_seconds
+        self._estimate += outcome.estimate
+        self._records += filter(None, [outcome.record])
+        self._warmed += outcome.warmed
+        self._widened |= outcome.widened
+        if outcome.coarse:
+            self._dtype = "float32"
         if outcome.unreadable:
-            self.evidence.lose_trace(task.source)
-        if outcome.memoryless:
-            self.evidence.rule_out_start_up()
-        self.evidence.add(task.source, outcome.results, self.spent, outcome.refusal)
-        self.records += filter(None, [outcome.record])
-        self.warmed += outcome.warmed
-        self.dtype = "float32" if outcome.coarse else self.dtype
-        self.widened |= outcome.widened
-        if self.progress:
-            self.progress(self.spent, self.settings.budget or self.spent)
-        self.schedule.update(task, outcome)
+            self._evidence.lose_trace(task.source)
+        if outcome.stateless:
+            self._evidence.rule_out_hidden_state(task.source.batch)
+        self._evidence.add(task.source, outcome.results, self._spent, outcome.refusal)
+        if self._progress:
+            self._progress(self._spent, self._settings.budget or self._spent)
+        self._schedule.update(task, outcome, self._estimate)

@@ -1,4 +1,4 @@
-"""The schedule for chains that were run elsewhere: their rows in order, through the twin test."""
+"""The schedule for chains that were run elsewhere: their rows, in order."""
 
 from collections.abc import Iterator
 
@@ -11,22 +11,22 @@ from hmc_conformance.experiments.saved import SavedRows, in_rounds
 from hmc_conformance.experiments.session import Session
 from hmc_conformance.numerics import UNIT_ROUNDOFF, norm
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.report import Report
-from hmc_conformance.run.implications import FEWEST_TRANSITIONS
-from hmc_conformance.run.runner import run
-from hmc_conformance.run.schedule import Schedule
-from hmc_conformance.run.tasks import Outcome, Round
+from hmc_conformance.run.results import RunResults
+from hmc_conformance.run.rounds import Outcome, Round, Schedule, ScheduleSummary
+from hmc_conformance.run.runner import gather
 from hmc_conformance.samplers.executor import InlineExecutor
 from hmc_conformance.schema import Exercised
 from hmc_conformance.settings import Settings
 from hmc_conformance.trace.chain_stats import ChainStats
+from hmc_conformance.trace.estimate import KernelEstimate
 from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import DEFAULT_CLAIM
 
-_OBLIGATIONS = ("transition", "progress")
-_KEPT = 5000  # transitions in which causes are sought
-_FOR_A_CAUSE = 1000  # transitions that are read even after a failure
-_FROZEN = 100  # moves that the reference would have made
+# Causes are sought in this many transitions, and so many are read even after a failure.
+_KEPT_TRANSITIONS = 5000
+_TRANSITIONS_FOR_A_CAUSE = 1000
+# A chain is frozen if it stays put where the reference would have made this many moves.
+_FROZEN_MOVES = 100
 
 
 def judge_chains(
@@ -35,66 +35,60 @@ def judge_chains(
     rounding: tuple[float, Floats | float],
     name: str,
     settings: Settings,
-) -> Report:
+) -> RunResults:
     """Each chain is (n, d). Each entry x is off by at most rounding[0] × |x| + rounding[1]."""
     settings = settings.model_copy(update={"claim": DEFAULT_CLAIM})
     precision = Precision(max(rounding[0], UNIT_ROUNDOFF[settings.dtype or "float64"]), rounding[1])
     schedule = SavedSchedule(problem, chains, precision, settings.budget)
     with InlineExecutor(lambda _: Session(settings, [problem], None)) as executor:
-        report = run(executor, name, settings, None, schedule=schedule)
+        results = gather(executor, name, settings, schedule=schedule)
     if isinstance(executor.error, KeyboardInterrupt):
         raise executor.error
-    report.checks = [c for c in report.checks if c.status != "skip" or c.obligation in _OBLIGATIONS]
-    total = schedule.total
-    if report.exit_code != 1 and report.transitions < max(total / 2, FEWEST_TRANSITIONS):
-        few = f"Too few draws: {total:,} transitions, and a verdict needs {FEWEST_TRANSITIONS}."
-        coarse = "The draws have too few digits for the size of their moves. Save more digits."
-        report.verdict, report.summary = "inconclusive", coarse if schedule.left_out else few
-    return report
+    return results
 
 
 class SavedSchedule(Schedule):
     def __init__(
         self, problem: Problem, chains: list[Floats], precision: Precision, budget: int | None
     ) -> None:
-        self._problem, self._motion, self.left_out = problem, ChainStats(), 0
-        self.total = sum(max(len(chain) - 1, 0) for chain in chains)
-        self.total = min(self.total, budget or self.total)
+        self._problem = problem
+        self._stats = ChainStats()
+        self._illegible = 0
+        in_all = sum(max(len(chain) - 1, 0) for chain in chains)
+        self._total = min(in_all, budget or in_all)
         self._rows = self._legible(chains, precision)
 
-    def wave(self, evidence: RunEvidence, spent: int) -> list[Round]:
-        if (evidence.failures() and spent >= _FOR_A_CAUSE) or (
-            rows := next(self._rows, None)
-        ) is None:
+    def next_rounds(self, evidence: RunEvidence, spent: int) -> list[Round]:
+        if evidence.failures() and spent >= _TRANSITIONS_FOR_A_CAUSE:
             return []
-        frozen = not self._motion.moves and self._motion.expected_moves >= _FROZEN
-        return [
-            Round(Source(self._problem.name), rows, keep=spent < _KEPT, every_step_tried=frozen)
-        ]
+        if (rows := next(self._rows, None)) is None:
+            return []
+        frozen = not self._stats.moves and self._stats.expected_moves >= _FROZEN_MOVES
+        keep = spent < _KEPT_TRANSITIONS
+        return [Round(Source(self._problem.name), rows, keep=keep, frozen=frozen)]
 
-    def update(self, task: Round, outcome: Outcome) -> None:
-        self._motion += outcome.motion or ChainStats()
+    def update(self, task: Round, outcome: Outcome, estimate: KernelEstimate) -> None:
+        self._stats += outcome.stats or ChainStats()
 
-    def exercised(self) -> list[Exercised]:
-        count, stays = self._motion.transitions, self._motion.stays
-        return [Exercised(problem=self._problem.name, transitions=count, rejections=stays)]
-
-    def notes(self) -> list[str]:
-        return (
-            [f"{self.left_out:,} draws were left out: they have too few digits."]
-            if self.left_out
-            else []
+    def summary(self) -> ScheduleSummary:
+        exercised = Exercised(
+            problem=self._problem.name,
+            transitions=self._stats.transitions,
+            rejections=self._stats.stays,
         )
+        note = f"{self._illegible:,} draws were left out: they have too few digits."
+        notes = [note] if self._illegible else []
+        return ScheduleSummary([exercised], {}, notes, saved=self._total, illegible=self._illegible)
 
     def _legible(self, chains: list[Floats], precision: Precision) -> Iterator[SavedRows]:
-        left = self.total
+        left = self._total
         for states in in_rounds(chains):
             states = states[:left, : left // min(len(states), left) + 1]
             left -= (count := len(states) * (states.shape[1] - 1))
             if dithered := self._dithered(states, precision):
                 yield SavedRows(states, dithered)
             else:
-                self.left_out += count
+                self._illegible += count
             if not left:
                 return
 
@@ -108,6 +102,6 @@ class SavedSchedule(Schedule):
         problem, typical = self._problem, np.sqrt(np.mean(states[:, 0] ** 2, axis=0))
         error = norm(dither(problem, precision._replace(dither=1), typical) @ np.abs(problem.root))
         resonant = least_spread(problem) < 5 * error
-        size = 3 * self.total**0.5 if resonant else 4 * self.total**0.25
+        size = 3 * self._total**0.5 if resonant else 4 * self._total**0.25
         step = problem.step_size * min(problem.num_steps, 2) * np.sqrt(problem.dimension)
         return precision._replace(dither=size) if size * error < step / 2 else None

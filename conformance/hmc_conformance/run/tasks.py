@@ -1,127 +1,109 @@
 """The work that runs beside the sampler. Each function is a task for `Executor.map`."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hmc_conformance.checks import pointwise as _registers_its_checks  # noqa: F401
-from hmc_conformance.checks.chains.splitting import Read
 from hmc_conformance.checks.pointwise.probe import probe_of
 from hmc_conformance.checks.registry import POINTWISE, History, Need
-from hmc_conformance.diagnosis import causes, causes_of_driver
-from hmc_conformance.evidence.of_run import Source
-from hmc_conformance.evidence.results import Result, run_checks
-from hmc_conformance.experiments.record import Experiment, Record, Refusal
+from hmc_conformance.diagnosis import by_problem, causes, causes_of_driver, relatives
+from hmc_conformance.evidence.results import run_checks
+from hmc_conformance.experiments.record import Record
 from hmc_conformance.experiments.session import Session
 from hmc_conformance.findings import Finding
+from hmc_conformance.run.bias_profile import BiasProfile
+from hmc_conformance.run.rounds import Outcome, Round
 from hmc_conformance.run.warmed import warmed
-from hmc_conformance.schema import Cause, Warmed
+from hmc_conformance.schema import Cause
 from hmc_conformance.settings import Dtype
-from hmc_conformance.trace.chain_stats import ChainStats, motion
+from hmc_conformance.trace.chain_stats import ChainStats
 from hmc_conformance.trace.driver import DriverRun
+from hmc_conformance.trace.estimate import KernelEstimate
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.transitions import Unreadable
 from hmc_reference.targets import ExactTarget
+from hmc_spec.claims import Trajectory
 
 
-class Round(NamedTuple):
-    """An experiment, and what is known before it. The runner fills in the last three."""
-
-    source: Source
-    experiment: Experiment
-    audit: bool = False  # every trace from this source so far could be read
-    traceable: bool = False  # its trace is meant to be read, even if it has been lost
-    keep: bool = False  # the record is wanted, to find causes in
-    settled: int | None = None  # the draws after which these chains have forgotten their start
-    every_step_tried: bool = False
-    number: int = 0
-    checks: frozenset[str] = frozenset()
-    history: History | None = None
-
-
-class Outcome(NamedTuple):
-    transitions: int
-    seconds: float  # inside the sampler
-    refusal: Refusal | None
-    results: Sequence[Result] = ()
-    motion: ChainStats | None = None
-    record: Record | None = None
-    unreadable: str | None = None  # why an audited trace could not be read
-    read: bool = False  # the trace was audited
-    strayed: bool = False  # a draw left the support, so more rounds would show nothing new
-    coarse: bool = False
-    widened: bool = False  # float32 values came back as float64
-    read_bounds: bool = False
-    numbers: int = 0  # in the record
-    warmed: Sequence[Warmed] = ()
-    memoryless: bool = False  # `sample` was seen to keep no hidden state
-
-
-@np.errstate(all="ignore")  # paths may overflow
+@np.errstate(all="ignore")  # Paths may overflow.
 def play(session: Session, task: Round) -> Outcome:
     """Run a round, and judge it."""
-    rng, started = session.rng("round", task.number), session.seconds
+    rng = session.rng("round", task.number)
+    started = session.seconds
     record = task.experiment.run(session, rng)
-    outcome = Outcome(record.transitions, session.seconds - started, record.refusal)
-    if not len(record.states):
-        return outcome._replace(memoryless=record.memoryless)
-    history = task.history or History()
-    if record.driven:
-        return _of_driver(DriverRun(session, record, rng, history.of(Read)), task, outcome)
-    observation = Observation.of(record, session, rng, task.settled, history.of(Read))
-    offers = _offers(task, observation)
-    trace = observation.trace if task.audit and "draws" in offers else None
-    return outcome._replace(
-        results=run_checks(observation, history, offers, task.checks),
-        motion=motion(observation, record.evaluations) if "draws" in offers else None,
-        record=record._replace(refusal=None) if task.keep else None,
-        unreadable=trace.reason if isinstance(trace, Unreadable) and trace.for_good else None,
-        read="paths" in offers,
-        strayed="strays" in offers,
+    outcome = Outcome(
+        record.transitions,
+        session.seconds - started,
+        record.refusal,
         coarse=record.precision.coarse,
         widened=session.widens,
+        stateless=record.stateless,
+    )
+    if not len(record.states):
+        return outcome
+    if record.driven:
+        return _of_driver(DriverRun(session, record, rng, task.estimate), task, outcome)
+
+    observation = Observation.of(record, session, rng, task.burn_in, task.estimate, task.trajectory)
+    offers = _offers(task, observation)
+    trace = observation.trace if task.audit and offers & {"draws", "trace"} else None
+    return outcome._replace(
+        results=run_checks(observation, task.history or History(), offers, task.checks),
+        stats=ChainStats.of(observation, record.evaluations) if "draws" in offers else None,
+        record=record._replace(refusal=None) if task.keep else None,
+        estimate=observation.new_estimate
+        if trace and record.kind == "single"
+        else KernelEstimate(),
+        audited="paths" in offers,
+        unreadable=trace.reason if isinstance(trace, Unreadable) and trace.for_good else None,
+        left_support="strays" in offers,
         read_bounds=record.read_bounds,
         numbers=record.states.size + (2 * record.calls.q.size if record.calls else 0),
+        profile=BiasProfile.of(observation) if task.profile else None,
     )
 
 
 def _of_driver(run: DriverRun, task: Round, outcome: Outcome) -> Outcome:
     """The call as a whole, and then each chain's transitions after warm-up."""
-    history, audits = task.history or History(), run.audits.values()
+    history = task.history or History()
     results = run_checks(run, history, {"driver"}, task.checks)
-    for audit in audits:
+    estimate = KernelEstimate()
+    for audit in run.audits.values():
         results += run_checks(audit.observation, history, {"draws", "trace", "paths"}, task.checks)
+        estimate += audit.observation.new_estimate
     return outcome._replace(
         results=results,
-        record=next((audit.record for audit in audits if task.keep), None),
+        record=next((audit.record for audit in run.audits.values() if task.keep), None),
+        estimate=estimate,
         unreadable=next(iter(run.unread), None),
-        coarse=run.record.precision.coarse,
-        widened=run.session.widens,
         warmed=warmed(run),
     )
 
 
 def _offers(task: Round, observation: Observation) -> set[Need]:
-    """The twins wait for the round after an unreadable trace, which may have been an odd one."""
+    """The test by replicates waits for the round after an unreadable trace, which may be odd."""
     if observation.outside[:, 1:].any():
         return {"strays"}
     if observation.kind == "one start":
         return {"one start"}
-    exact = observation.problem.draw is not None and observation.kind != "saved"
-    normal = isinstance(observation.problem.target, ExactTarget)
     offered: dict[Need, bool] = {
-        "draws": True,
-        "every step tried": task.every_step_tried,
-        "batch": observation.kind == "batch",
-        "exact starts": exact,
-        "normal scores": exact and normal,
-        "no normal scores": exact and not normal,
         "trace": observation.traced,
         "paths": task.audit and observation.readable,
-        "no paths": not task.audit,
     }
-    return {need for need, met in offered.items() if met}
+    if not task.audit_only:
+        exact = observation.problem.draw is not None and observation.kind != "saved"
+        normal = isinstance(observation.problem.target, ExactTarget)
+        offered |= {
+            "draws": True,
+            "every step tried": task.frozen,
+            "batch": observation.kind == "batch",
+            "exact starts": exact,
+            "normal scores": exact and normal,
+            "no normal scores": exact and not normal,
+            "no paths": not task.audit,
+        }
+    return {need for need, is_met in offered.items() if is_met}
 
 
 def pointwise(session: Session, task: tuple[int, Dtype]) -> tuple[Finding, float]:
@@ -132,21 +114,18 @@ def pointwise(session: Session, task: tuple[int, Dtype]) -> tuple[Finding, float
 
 
 class Failed(NamedTuple):
-    """What a diagnosis goes on."""
+    """What a diagnosis goes on. `dtype` is the precision that `sample` showed."""
 
     records: list[Record]
     refutations: list[Finding]
-    read: Read
+    estimate: KernelEstimate
     fades: bool
-    dtype: Dtype  # that `sample` showed
+    dtype: Dtype
 
 
 @np.errstate(all="ignore")
 def diagnose(session: Session, task: Failed) -> list[Cause]:
-    rounds = [
-        Observation.of(it, session, session.rng("diagnosis"), estimate=task.read)
-        for it in task.records
-    ]
+    rounds = _observations(session, task.records, None, task.estimate)
     if session.settings.adapted:
         return causes_of_driver(rounds, task.refutations)
     probe = None
@@ -154,3 +133,22 @@ def diagnose(session: Session, task: Failed) -> list[Cause]:
         session.sampler.dtypes["sample"] = task.dtype
         probe = probe_of(session.sampler)
     return causes(rounds, task.refutations, task.fades, probe)
+
+
+@np.errstate(all="ignore")
+def diagnose_settings(
+    session: Session, task: tuple[list[Record], Trajectory | None, KernelEstimate]
+) -> list[Cause]:
+    """Why the step size or the length varies, in records that are read as that trajectory."""
+    rounds = _observations(session, *task)
+    read = [each for each in rounds if each.readable and not each.problem.wall]
+    return list(relatives.tuning(by_problem(read)))
+
+
+def _observations(
+    session: Session, records: list[Record], trajectory: Trajectory | None, estimate: KernelEstimate
+) -> list[Observation]:
+    return [
+        Observation.of(record, session, session.rng("diagnosis"), None, estimate, trajectory)
+        for record in records
+    ]

@@ -1,221 +1,272 @@
-"""From the obligations' results to a verdict, and the report that holds it."""
+"""The one table of verdicts, for live chains, drivers and saved draws alike.
 
-import platform
-from collections.abc import Sequence
-from importlib.metadata import version
+Each row is a verdict and its condition, which returns the verdict's sentence if it holds. The first
+row that holds decides.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from hmc_conformance.errors import SamplerError
-from hmc_conformance.report import Report
-from hmc_conformance.run.implications import FEWEST_TRANSITIONS, Findings, results
-from hmc_conformance.run.rerun import rerun_command
-from hmc_conformance.schema import Check, Failure, Verdict
-from hmc_conformance.settings import Settings
-from hmc_spec.claims import CLAIMS, Claim, ClaimName
-from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
-
-_LEAST_MIXED = 0.1  # of the transitions, on problems where chains forgot their start
-
-
-def error_report(name: str, settings: Settings, error: BaseException) -> Report:
-    return Report(
-        verdict="error",
-        summary=f"Nothing could be checked: {_failure(error).cause}",
-        sampler=name,
-        settings=settings,
-        versions=_versions(),
-        error=_failure(error),
-    )
+from hmc_conformance.findings import Finding
+from hmc_conformance.run.bias_profile import Trend
+from hmc_conformance.run.follow_ups import LEAST_MIXED
+from hmc_conformance.run.obligations import ObligationResult
+from hmc_conformance.run.results import FEWEST_TRANSITIONS, RunResults
+from hmc_conformance.schema import Status, Verdict
+from hmc_spec.claims import CLAIMS
+from hmc_spec.obligations import OBLIGATIONS
 
 
-def build_report(
-    name: str,
-    settings: Settings,
-    found: Findings,
-    rerun: Sequence[str] | None,
-    error: BaseException | None = None,
-) -> Report:
-    checks = results(found, settings)
-    shown = [check for check in checks.values() if _is_shown(check, settings)]
-    for check in shown:
-        if check.status == "fail" and rerun is not None:
-            check.rerun = rerun_command(rerun, settings)
-        if check.status != "fail" and error:
-            check.status, check.basis, check.summary = "error", None, "The run ended early."
-    verdict, summary = (
-        _refuted(shown, settings, found.transitions)
-        or (error and ("error", f"The run ended early: {_failure(error).cause}"))
-        or _unrefuted(shown, settings, found)
-    )
-    would_meet = _would_meet(checks, found, settings) if verdict == "differs" else None
-    if would_meet and CLAIMS[would_meet].audit:
-        summary += f" Its trace shows {found.kernel}."
-    return Report(
-        verdict=verdict,
-        summary=summary,
-        sampler=name,
-        settings=settings,
-        versions=_versions(),
-        transitions=found.transitions,
-        checks=shown,
-        causes=found.causes if verdict in ("invalid", "differs") else [],
-        would_meet=would_meet,
-        bounds=found.bounds,
-        exercised=found.exercised,
-        warmed=found.warmed,
-        notes=found.notes
-        + ([] if verdict == "inconclusive" and settings.adapted else _lost(found, checks)),
-        error=_failure(error) if error else None,
-        plots=found.plots,
-    )
+@dataclass(frozen=True)
+class _Case:
+    """A run, and the results of the obligations that its report shows."""
+
+    run: RunResults
+    results: list[ObligationResult]
+
+    def with_status(self, status: Status) -> list[str]:
+        return [result.obligation for result in self.results if result.status == status]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for result in self.results for finding in result.findings]
+
+    @property
+    def is_audited(self) -> bool:
+        """Whether each move was held against the claimed kernel's, so that no mixing is needed."""
+        passed = self.with_status("pass")
+        by_trace = self.run.settings.claimed.is_audited_by(passed)
+        by_replicates = any(OBLIGATIONS[name].is_the_kernel for name in passed)
+        return by_replicates or (by_trace and not self.run.schedule.lost_traces)
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether all that was asked for passed at points, which takes no transitions."""
+        measured = {
+            finding.obligation
+            for finding in self.findings
+            if finding.method == "oracle" and finding.status == "pass"
+        }
+        return bool(self.run.settings.only) and measured >= {*self.run.settings.only}
+
+    @property
+    def untested(self) -> list[ObligationResult]:
+        """The obligations that a pass needs, and that did not pass."""
+        settings = self.run.settings
+        if settings.only:
+            needed = settings.only
+        elif settings.adapted:
+            needed = ("fixed-kernel", "stationarity")
+        else:
+            needed = ("progress",) if self.is_audited else ("stationarity", "progress")
+        return [
+            each for each in self.results if each.obligation in needed and each.status != "pass"
+        ]
+
+    @property
+    def needs_audit(self) -> bool:
+        """With no exact starts, the audit is all that a pass of a driver's kernel can rest on."""
+        settings = self.run.settings
+        of_kernel = {*settings.claimed.audit, "fixed-kernel"}
+        return bool(settings.adapted and (not settings.only or of_kernel & {*settings.only}))
+
+    @property
+    def audited_after_warm_up(self) -> int:
+        return sum(chain.audited for chain in self.run.warmed)
+
+    @property
+    def scope(self) -> str:
+        only = self.run.settings.only
+        return f"about {', '.join(only)}" if only else f"in the claim `{self.run.settings.claim}`"
 
 
-def _is_shown(check: Check, settings: Settings) -> bool:
-    """Every other check rests on independence, so its failure is shown even if not asked for."""
-    voids_the_rest = (check.obligation, check.status) == (UNIVERSAL_PREMISE, "fail")
-    return not settings.only or check.obligation in settings.only or voids_the_rest
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, SamplerError):
+        return error.cause
+    return "interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
 
 
-def _lost(found: Findings, checks: dict[str, Check]) -> list[str]:
-    """Where some of the trace was read, the problems that it says nothing about."""
-    read = any(each.method == "trace" for it in checks.values() for each in it.findings)
-    if not ((read or found.kernel) and found.lost_traces) or any(
-        it.status == "fail" for it in checks.values()
-    ):
-        return []
-    reason, names = next(iter(found.lost_traces.values())), "; ".join(found.lost_traces)
-    if len(found.lost_traces) > len(found.exercised) / 2:
-        return [f"On most problems the trace could not be read: {reason}."]
-    return [f"The trace could not be read to the end ({reason}), and shows nothing on: {names}."]
-
-
-def _refutes_correctness(check: Check, claim: Claim) -> bool:
-    """A kernel that is out of balance may still keep π, so only a claim of balance is at stake."""
-    of_the_theorem = OBLIGATIONS[check.obligation].of_the_theorem
-    return any(
-        of_the_theorem
-        if it.method == "oracle"
-        else check.obligation in claim.fatal and not it.transient
-        for it in check.findings
-    )
-
-
-def _refuted(checks: list[Check], settings: Settings, spent: int) -> tuple[Verdict, str] | None:
-    if not (failed := [check for check in checks if check.status == "fail"]):
-        return None
-    claim = settings.claimed
-    if fatal := [check for check in failed if _refutes_correctness(check, claim)]:
-        return "invalid", f"Its draws cannot be trusted: {_fail(fatal)}."
-    if settings.adapted:
-        kernel = any(check.obligation in (*claim.audit, "fixed-kernel") for check in failed)
-        doubt = " Its draws may be biased: from a driver's own starts, that is not tested."
-        return "differs", f"As its users run it, {_fail(failed)}.{doubt if kernel else ''}"
-    if not any(check.obligation in claim.fatal for check in failed):
-        return "differs", (
-            f"It is not the `{claim.name}` kernel that it claims to be: {_fail(failed)}. "
-            f"No bias was shown in {spent:,} transitions, which does not mean that there is none."
-        )
-    lasting = (
-        "Run without --fail-fast to see whether the error lasts, or is only in the first draws."
-        if settings.fail_fast
-        else f"In {spent:,} transitions the error was not shown to last to the end of long chains."
-    )
-    return "differs", f"Chains that start at exact draws go wrong: {_fail(failed)}. {lasting}"
-
-
-def _fail(checks: list[Check]) -> str:
-    *others, last = [check.obligation for check in checks]
+def _fail(obligations: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(obligations)
     return f"{', '.join(others)} and {last} fail" if others else f"{last} fails"
 
 
-def _unrefuted(checks: list[Check], settings: Settings, found: Findings) -> tuple[Verdict, str]:
-    if broken := [check for check in checks if check.status == "error"]:
-        return "error", f"A check could not be run: {broken[0].summary}"
-    if settings.adapted:
-        return _of_driver(checks, settings, found)
-    claim, spent = settings.claimed, found.transitions
-    passed = {check.obligation for check in checks if check.status == "pass"}
-    # Where each move was held against the claimed kernel's, stationarity follows without mixing.
-    whole_audit = claim.is_audited_by(passed) and not found.lost_traces
-    audited = whole_audit or any(OBLIGATIONS[name].is_the_kernel for name in passed)
-    passed |= {"stationarity"} if audited and not settings.only else set()
-    lacking = [name for name in settings.only or ("stationarity", "progress") if name not in passed]
-    pointwise = settings.only and all(
-        any(f.method == "oracle" and f.status == "pass" for f in check.findings) for check in checks
-    )
-    if spent < FEWEST_TRANSITIONS and not pointwise and not (settings.only and lacking):
-        return (
-            "inconclusive",
-            f"{spent} transitions are too few: a verdict needs {FEWEST_TRANSITIONS}.",
-        )
-    if lacking:
-        return "inconclusive", f"Too little could be checked: nothing tested {', '.join(lacking)}."
-    mixed = sum(each.transitions for each in found.exercised if each.forgets_start_in)
-    by_chains = any(it.method == "exact starts" for check in checks for it in check.findings)
-    if by_chains and not (audited or pointwise) and mixed < _LEAST_MIXED * spent:
-        return "inconclusive", (
-            "The chains stayed near their exact starts, so their draws show nothing of the "
-            "long-run law. Let the sampler follow the problem's step size, or raise the budget."
-        )
-    scope = f"about {', '.join(settings.only)}" if settings.only else f"in the claim `{claim.name}`"
-    summary = f"Nothing {scope} was refuted in {spent:,} transitions."
-    if claim.audit and not (audited or settings.only):
-        weaker = next(
-            name
-            for name in claim.weaker
-            if not CLAIMS[name].audit and passed >= {*CLAIMS[name].fatal}
-        )
-        summary += f" Its trace could not all be read, so this shows no more than `{weaker}`."
-    elif found.kernel and not settings.only:
-        summary += f" Its trace shows {found.kernel}."
-    return "conforms", summary
-
-
-def _of_driver(checks: list[Check], settings: Settings, found: Findings) -> tuple[Verdict, str]:
-    """With no exact starts, the audit is all that a pass can rest on."""
-    claim, audited = settings.claimed, sum(chain.audited for chain in found.warmed)
-    wanted = settings.only or ("fixed-kernel", "stationarity")
-    lacking = [it for it in checks if it.obligation in wanted and it.status != "pass"]
-    by_audit = any(name in (*claim.audit, "fixed-kernel") for name in wanted)
-    if found.lost_traces and (lacking or by_audit):
-        problem, reason = next(iter(found.lost_traces.items()))
-        return "inconclusive", f"On {problem}, the trace could not be read: {reason}."
-    if lacking:
-        names = ", ".join(check.obligation for check in lacking)
-        return "inconclusive", f"Nothing shows {names}. {lacking[-1].summary}"
-    if by_audit and audited < FEWEST_TRANSITIONS:
-        few = f"{audited} audited transitions are too few: a verdict needs {FEWEST_TRANSITIONS}."
-        return "inconclusive", f"{few} Raise the budget."
-    scope = f"about {', '.join(settings.only)}" if settings.only else f"in the claim `{claim.name}`"
-    return "conforms", (
-        f"Nothing {scope} was refuted in {audited:,} transitions after warm-up, each held against "
-        "the step size and mass in its trace. That does not show that the chains had converged."
+def _never_started(case: _Case) -> str | None:
+    error = case.run.error
+    return (
+        f"Nothing could be checked: {cause_of(error)}" if error and not case.run.started else None
     )
 
 
-def _would_meet(checks: dict[str, Check], found: Findings, settings: Settings) -> ClaimName | None:
-    """The strongest weaker claim that was not refuted, and only if a valid kernel was fitted."""
-    failed = {name for name, check in checks.items() if check.status == "fail"}
-    passed = {name for name, check in checks.items() if check.status == "pass"}
-    # Once part of the audit fails, the rest goes unseen, and only a second audit can vouch for it.
-    audit_holds = not failed & {*settings.claimed.audit}
-    fitted = audit_holds and found.causes and all(cause.valid for cause in found.causes)
-    if settings.fail_fast or found.no_relative:
+def _test_does_not_apply(case: _Case) -> str | None:
+    obstacle = case.run.obstacle
+    return obstacle and f"No verdict on the sampler, since the test does not apply. {obstacle}."
+
+
+def _is_wrong_in_the_long_run(case: _Case) -> str | None:
+    """The theorem is broken at a point, or there is a bias that no hidden state explains.
+
+    A kernel that is out of balance may still keep π, so that counts only if balance is claimed.
+    """
+    fatal = [
+        finding.obligation
+        for finding in case.findings
+        if finding.status == "fail"
+        if (
+            OBLIGATIONS[finding.obligation].of_the_theorem
+            if finding.method == "oracle"
+            else finding.obligation in case.run.settings.claimed.fatal and not finding.transient
+        )
+    ]
+    return f"Its draws cannot be trusted: {_fail(fatal)}." if fatal else None
+
+
+def _driver_fails(case: _Case) -> str | None:
+    failed = case.with_status("fail")
+    if not (failed and case.run.settings.adapted):
         return None
-    for claim in (CLAIMS[name] for name in settings.claimed.weaker):
-        unrefuted = not failed & ({*claim.obligations} - {*claim.audit}) and passed >= {
-            *claim.fatal
-        }
-        if unrefuted and (found.kernel if claim.audit else fitted):
-            return claim.name
-    return None
+    sentence = f"As its users run it, {_fail(failed)}."
+    if {*failed} & {*case.run.settings.claimed.audit, "fixed-kernel"}:
+        sentence += " Its draws may be biased: from a driver's own starts, that is not tested."
+    return sentence
 
 
-def _failure(error: BaseException) -> Failure:
-    if isinstance(error, SamplerError):
-        return Failure(cause=error.cause, problem=error.problem, detail=error.detail)
-    return Failure(cause="interrupted" if isinstance(error, KeyboardInterrupt) else str(error))
+def _is_biased_at_first(case: _Case) -> str | None:
+    failed = case.with_status("fail")
+    if not {*failed} & {*case.run.settings.claimed.fatal}:
+        return None
+    trend, length = case.run.schedule.bias
+    course = {
+        Trend.FADES: f"The error fades within {length} draws.",
+        Trend.PERSISTS: f"The error does not fade within {length} draws, so it may well last.",
+        Trend.UNKNOWN: "This run could not tell whether the error fades.",
+    }[trend]
+    remark = f"The sampler may keep hidden state that starts out of equilibrium. {course}"
+    if case.run.settings.fail_fast:
+        remark = "Run without --fail-fast to see whether the error is only in the first draws."
+    return f"Chains that start at exact draws go wrong: {_fail(failed)}. {remark}"
 
 
-def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("hmc-conformance", "numpy")}
-    return packages | {"python": platform.python_version()}
+def _is_another_kernel(case: _Case) -> str | None:
+    if not (failed := case.with_status("fail")):
+        return None
+    return (
+        f"It is not the `{case.run.settings.claim}` kernel that it claims to be: {_fail(failed)}. "
+        f"No bias was shown in {case.run.transitions:,} transitions, which does not mean that "
+        "there is none."
+    )
+
+
+def _ended_early(case: _Case) -> str | None:
+    return f"The run ended early: {cause_of(case.run.error)}" if case.run.error else None
+
+
+def _a_check_broke(case: _Case) -> str | None:
+    broken = [result for result in case.results if result.status == "error"]
+    return f"A check could not be run: {broken[0].summary}" if broken else None
+
+
+def _too_few_saved_draws(case: _Case) -> str | None:
+    saved = case.run.schedule.saved
+    if saved is None or case.run.transitions >= max(saved / 2, FEWEST_TRANSITIONS):
+        return None
+    if case.run.schedule.illegible:
+        return "The draws have too few digits for the size of their moves. Save more digits."
+    return f"Too few draws: {saved:,} transitions, and a verdict needs {FEWEST_TRANSITIONS}."
+
+
+def _drivers_trace_is_lost(case: _Case) -> str | None:
+    lost = case.run.schedule.lost_traces
+    if not (lost and case.run.settings.adapted and (case.untested or case.needs_audit)):
+        return None
+    problem, reason = next(iter(lost.items()))
+    return f"On {problem}, the trace could not be read: {reason}."
+
+
+def _too_few_transitions(case: _Case) -> str | None:
+    run = case.run
+    is_unanswerable = bool(run.settings.only and case.untested)
+    if run.settings.adapted or case.is_pointwise or is_unanswerable:
+        return None
+    sentence = f"{run.transitions} transitions are too few: a verdict needs {FEWEST_TRANSITIONS}."
+    return sentence if run.transitions < FEWEST_TRANSITIONS else None
+
+
+def _something_is_untested(case: _Case) -> str | None:
+    if not case.untested:
+        return None
+    names = ", ".join(result.obligation for result in case.untested)
+    return f"Too little could be checked: nothing tested {names}. {case.untested[-1].summary}"
+
+
+def _too_few_audited(case: _Case) -> str | None:
+    count = case.audited_after_warm_up
+    if not case.needs_audit or count >= FEWEST_TRANSITIONS:
+        return None
+    needs = f"a verdict needs {FEWEST_TRANSITIONS}"
+    return f"{count} audited transitions are too few: {needs}. Raise the budget."
+
+
+def _chains_did_not_mix(case: _Case) -> str | None:
+    run = case.run
+    mixed = sum(each.transitions for each in run.schedule.exercised if each.forgets_start_in)
+    rests_on_draws = any(finding.method == "exact starts" for finding in case.findings)
+    if not rests_on_draws or case.is_audited or case.is_pointwise:
+        return None
+    if mixed >= LEAST_MIXED * run.transitions:
+        return None
+    return (
+        "The chains stayed near their exact starts, so their draws show nothing of the long-run "
+        "law. Let the sampler follow the problem's step size, or raise the budget."
+    )
+
+
+def _driver_is_unrefuted(case: _Case) -> str | None:
+    if not case.run.settings.adapted:
+        return None
+    return (
+        f"Nothing {case.scope} was refuted in {case.audited_after_warm_up:,} transitions after "
+        "warm-up, each checked at the step size and mass that its gradient calls show. That does "
+        "not show that the chains had converged."
+    )
+
+
+def _is_unrefuted(case: _Case) -> str:
+    run = case.run
+    claim = run.settings.claimed
+    sentence = f"Nothing {case.scope} was refuted in {run.transitions:,} transitions."
+    if run.settings.only:
+        return sentence
+    if claim.audit and not case.is_audited:
+        passed = {*case.with_status("pass")}
+        weaker = (CLAIMS[name] for name in claim.weaker)
+        shown = next(each.name for each in weaker if not each.audit and passed >= {*each.fatal})
+        return f"{sentence} Its trace could not all be read, so this shows no more than `{shown}`."
+    return f"{sentence} Its trace shows {run.kernel}." if run.kernel else sentence
+
+
+VERDICTS: list[tuple[Verdict, Callable[[_Case], str | None]]] = [
+    ("error", _never_started),
+    ("inconclusive", _test_does_not_apply),
+    ("invalid", _is_wrong_in_the_long_run),
+    ("differs", _driver_fails),
+    ("differs", _is_biased_at_first),
+    ("differs", _is_another_kernel),
+    ("error", _ended_early),
+    ("error", _a_check_broke),
+    ("inconclusive", _too_few_saved_draws),
+    ("inconclusive", _drivers_trace_is_lost),
+    ("inconclusive", _too_few_transitions),
+    ("inconclusive", _something_is_untested),
+    ("inconclusive", _too_few_audited),
+    ("inconclusive", _chains_did_not_mix),
+    ("conforms", _driver_is_unrefuted),
+    ("conforms", _is_unrefuted),
+]
+
+
+def decide(run: RunResults, results: list[ObligationResult]) -> tuple[Verdict, str]:
+    case = _Case(run, results)
+    sentences = ((verdict, condition(case)) for verdict, condition in VERDICTS)
+    return next((verdict, sentence) for verdict, sentence in sentences if sentence)

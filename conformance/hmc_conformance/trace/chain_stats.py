@@ -1,7 +1,7 @@
-"""How far a round strained the sampler: how often chains moved, how far, and what paths met."""
+"""How far a round stressed the sampler: how often chains moved, how far, and what paths met."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,103 +13,130 @@ from hmc_reference.arithmetic import Floats
 from hmc_reference.targets import ExactTarget
 
 LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512])
-FORGOTTEN = 1 - np.exp(-1)  # of the mean square distance between two independent draws
+# At an autocorrelation of 1/e, the variogram has reached this fraction of its limit.
+_DECORRELATED = 1 - np.exp(-1)
+# So many pairs of states give a rough variogram, and so many show which coordinates are slowest.
 _FEWEST_PAIRS = 4
-TELLING_PAIRS = 50  # from which the slowest quarter of the coordinates can be picked out
-_SAMPLE = 256  # exact draws, for the variances of scores that are not normal
-_WATCHED = 12  # coordinates
-_ENOUGH = 1000  # transitions of a round, for all that is estimated here
+AMPLE_PAIRS = 50
+# The variogram is of about this many coordinates, and of this many transitions of a round.
+_WATCHED_COORDINATES = 12
+_WATCHED_TRANSITIONS = 1000
+# This many exact draws give the variances of scores that are not normal.
+_EXACT_DRAWS = 256
+# A sampler updates in blocks if over this fraction of its moves leave some coordinate as it was.
+_PARTIAL_MOVES = 0.1
 
 
 @dataclass(frozen=True)
 class ChainStats(Sums):
-    """Distances are between scores, as shares of those between independent draws."""
+    """Squared distances are between scores, as fractions of those between independent draws."""
 
     transitions: int = 0
-    moves: float = 0  # a move of only some coordinates counts as that share of one
     stays: int = 0
-    jumps: float = 0  # the sum of their squares
+    # A move of only some coordinates counts as that fraction of one.
+    moves: float = 0
+    partial_moves: int = 0
+    moves_by_coordinate: Any = 0
+    # The sum of the moves' squared distances.
+    jumps: float = 0
     evaluations: int = 0
-    expected_moves: float = 0  # of the reference, in the rounds where nothing moved
-    # By lag: the pairs of states, and their squared distances in place and in radius.
-    spans: Any = 0
+    # The moves that the reference would have made, in the rounds where nothing moved.
+    expected_moves: float = 0
+    # By lag, the pairs of states, and the sums of their squared distances in place and in radius.
+    variogram: Any = 0
+    # The paths that were read, and those that met a divergence, a wall and the depth limit.
     traced: int = 0
     divergences: int = 0
     walls: int = 0
     depth_limits: int = 0
 
-    def autocorrelation_time(self, fewest_pairs: int = _FEWEST_PAIRS) -> int | None:
-        """The draws after which a chain has kept under 1/e of its start, in place and in radius."""
-        pairs, *spans = np.broadcast_to(self.spans, (3, len(LAGS)))
-        forgotten = (pairs >= fewest_pairs) & (np.min(spans, axis=0) >= FORGOTTEN * pairs)
-        return int(LAGS[forgotten.argmax()]) if forgotten.any() else None
+    @classmethod
+    def of(cls, observation: Observation, evaluations: int) -> Self:
+        moved = observation.moved
+        changed = observation.changed
+        dimension = observation.problem.dimension
+        counts = np.count_nonzero(changed, axis=2)
+        scores = observation.states[:, :1] if observation.kind == "saved" else observation.scores
+        return cls(
+            len(moved),
+            int((~moved).sum()),
+            counts.sum() / dimension,
+            int(((counts > 0) & (counts < dimension)).sum()),
+            np.count_nonzero(changed, axis=(0, 1)),
+            np.square(np.diff(scores, axis=1)).sum() / (2 * dimension),
+            evaluations,
+            0 if moved.any() else _expected_moves(observation),
+            _variogram(observation),
+            *_events(observation),
+        )
 
-    @property
-    def has_partial_moves(self) -> bool:
-        return self.moves < self.transitions - self.stays
+    def autocorrelation_time(self, fewest_pairs: int = _FEWEST_PAIRS) -> int | None:
+        """The lag at which the autocorrelation is under 1/e, in place and in radius."""
+        if not np.ndim(self.variogram):
+            return None
+        pairs, place, radius = self.variogram
+        is_past = (pairs >= fewest_pairs) & (np.minimum(place, radius) >= _DECORRELATED * pairs)
+        return int(LAGS[is_past.argmax()]) if is_past.any() else None
 
     @property
     def longest_lag(self) -> int:
-        return int(LAGS[np.broadcast_to(self.spans, (3, len(LAGS)))[0] > 0].max(initial=0))
+        return int(LAGS[self.variogram[0] > 0].max(initial=0)) if np.ndim(self.variogram) else 0
 
-
-def motion(observation: Observation, evaluations: int) -> ChainStats:
-    states, moved = observation.states, observation.moved
-    scores = observation.scores if observation.kind != "saved" else states[:, :1]
-    return ChainStats(
-        len(moved),
-        observation.changed.sum() / states.shape[2],
-        int((~moved).sum()),
-        np.square(np.diff(scores, axis=1)).sum() / (2 * states.shape[2]),
-        evaluations,
-        0 if moved.any() else _expected_moves(observation),
-        _spans(observation),
-        *_met(observation),
-    )
+    @property
+    def updates_in_blocks(self) -> bool:
+        return self.partial_moves > _PARTIAL_MOVES * (self.transitions - self.stays)
 
 
 def _watched(scores: Floats) -> Floats:
     """Some of the coordinates, and last the radius. Each has variance 1 for normal scores."""
     dimension = scores.shape[-1]
+    # The cube root of a χ² is nearly normal (Wilson and Hilferty).
     radius = (4.5 * dimension) ** 0.5 * np.cbrt(total(scores * scores) / dimension)
-    return np.concatenate([scores[..., :: -(-dimension // _WATCHED)], radius[..., None]], axis=-1)
+    stride = -(-dimension // _WATCHED_COORDINATES)
+    return np.concatenate([scores[..., ::stride], radius[..., None]], axis=-1)
 
 
-def _spans(observation: Observation) -> Floats:
-    spans, problem = np.zeros((3, len(LAGS))), observation.problem
+def _variogram(observation: Observation) -> Floats:
+    variogram = np.zeros((3, len(LAGS)))
+    problem = observation.problem
     if problem.draw is None or observation.kind == "saved":
-        return spans
-    x, variances = _watched(observation.scores[: _ENOUGH // observation.shape[1] + 1]), 1.0
+        return variogram
+    draws = observation.shape[1]
+    watched = _watched(observation.scores[: _WATCHED_TRANSITIONS // draws + 1])
+    variances = 1.0
     if not isinstance(problem.target, ExactTarget):
-        variances = _watched(observation.scorer(starts(problem, _SAMPLE, observation.rng))).var(
-            axis=0
-        )
-    for k, lag in enumerate(LAGS[x.shape[1] > LAGS]):
-        # What does not vary under π has nothing to forget.
-        *places, radius = (np.square(x[:, lag:] - x[:, :-lag]).mean(axis=(0, 1)) / 2 + 1e-9) / (
-            variances + 1e-9
-        )
-        pairs = len(x) * ((x.shape[1] - 1) // lag)  # those that do not overlap
-        slowest = sorted(places)[: -(-len(places) // 4)] if pairs > TELLING_PAIRS else places
-        spans[:, k] = pairs * np.array([1, np.mean(slowest), radius])
-    return spans
+        exact = observation.scorer(starts(problem, _EXACT_DRAWS, observation.rng))
+        variances = _watched(exact).var(axis=0)
+    for index, lag in enumerate(LAGS[draws >= LAGS]):
+        changes = (watched[:, lag:] - watched[:, :-lag]).reshape(-1, watched.shape[-1])
+        squares = np.einsum("ij,ij->j", changes, changes) / (2 * len(changes))
+        # The small term lets a coordinate that is constant under π count as decorrelated.
+        *places, radius = ((squares + 1e-9) / (variances + 1e-9)).tolist()
+        disjoint_pairs = len(watched) * (draws // lag)
+        if disjoint_pairs > AMPLE_PAIRS:
+            places = sorted(places)[: -(-len(places) // 4)]
+        variogram[:, index] = disjoint_pairs * np.array([1, sum(places) / len(places), radius])
+    return variogram
 
 
 def _expected_moves(observation: Observation) -> float:
     """Standing still is no fault where the reference would stand still too."""
-    reference, q = observation.problem.reference, observation.states[:, :-1]
+    reference = observation.problem.reference
+    q = observation.states[:, :-1]
     p = reference.momentum(observation.rng.standard_normal(q.shape))
     return float(reference.accept_probability(q, p).sum())
 
 
-def _met(observation: Observation) -> tuple[int, ...]:
-    """The paths that were read, and those that met a divergence, a wall and the depth limit."""
+def _events(observation: Observation) -> tuple[int, ...]:
     if not observation.readable:
         return ()
     table = observation.transitions
-    beyond = ~np.isfinite(table.trajectories.points.potential) & bool(observation.problem.wall)
-    wall = np.logical_or.reduceat(beyond, table.first)
-    diverged = np.logical_or.reduceat(~(table.trajectories.energy_error < DIVERGENCE), table.first)
-    forest = observation.forest[-1:]  # the deepest trees
-    limited = sum((it.whole & ~it.diverged & ~it.turned.any(axis=1)).sum() for it in forest)
-    return len(wall), int((diverged & ~wall).sum()), int(wall.sum()), int(limited)
+    steps = table.trajectories
+    outside = ~np.isfinite(steps.points.potential) & bool(observation.problem.wall)
+    wall = np.logical_or.reduceat(outside, table.first)
+    diverged = np.logical_or.reduceat(~(steps.energy_error < DIVERGENCE), table.first)
+    at_limit = sum(
+        (deepest.whole & ~deepest.diverged & ~deepest.turned.any(axis=1)).sum()
+        for deepest in observation.forest[-1:]
+    )
+    return len(wall), int((diverged & ~wall).sum()), int(wall.sum()), int(at_limit)

@@ -15,7 +15,10 @@ from hmc_conformance.problems.problem import Problem
 from hmc_conformance.trace.whitening import Points, Whitening, whitening_of
 from hmc_reference.arithmetic import Floats
 
-COARSEST = 0.02  # rounding error, in steps
+# A trace is not read if rounding can move a point by this fraction of a step.
+COARSEST = 0.02
+# A sampler's own arithmetic may shift a state by this many unit roundoffs.
+STATE_ROUNDING = 64
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ Once W is known, those transitions are an ordinary observation, on a problem tha
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from hmc_conformance.experiments.calls import GradientCalls
 from hmc_conformance.experiments.record import Precision, Record, Tuning
 from hmc_conformance.experiments.session import Session
 from hmc_conformance.numerics import Integers
-from hmc_conformance.trace.cuts import path_starts
 from hmc_conformance.trace.estimate import KernelEstimate
 from hmc_conformance.trace.mass_fit import StepMatrix, fit_kernel
 from hmc_conformance.trace.observation import Observation
+from hmc_conformance.trace.path_search import find_paths, hides_paths, one_path_each
+from hmc_conformance.trace.recurrence import Continues, at_any_step, at_step
 from hmc_conformance.trace.second_differences import Fours, bends, fours
 from hmc_conformance.trace.transitions import Unreadable
 from hmc_conformance.trace.trees import keeps_direction
@@ -44,7 +46,7 @@ _NOT_TREES = (
 )
 _ONE_PATH_EACH = (
     "its gradient calls after warm-up do not form one leapfrog path for each draw, from the draw "
-    "before. Do not thin, and take no other gradients between draws. If it does neither, suspect "
+    "before. Do not thin, and run no trial paths between draws. If it does neither, suspect "
     "the sampler: a rejection must repeat the state as the draw, and must not be tried again"
 )
 
@@ -56,6 +58,14 @@ class Audit:
     record: Record
     observation: Observation
     draws: slice
+    jitter: bool
+
+
+class _Cut(NamedTuple):
+    """The rows at which the audited paths begin, and after those the end of the last."""
+
+    starts: Integers
+    stray_calls: int
     jitter: bool
 
 
@@ -142,24 +152,46 @@ class DrivenChain:
         points = Whitening(problem).points(
             self.calls.q, roundoff, self.calls.gradient, energy=False
         )
+        cuts: list[_Cut] = []
         for jitter in (False, True)[: problem.dimension]:
-            starts = path_starts(points, self.state, problem.step_size, jitter=jitter)
-            path = np.searchsorted(starts, self.rows[1:], side="right") - 1
-            if not np.ptp(path - self.moves[1:]):
-                first = OPENING_MOVES - 1
-                return self._audit(
-                    starts[path[first - 1] + 1 :], self.moves[first], roundoff, jitter
-                )
-        return Unreadable(_ONE_PATH_EACH)
-
-    def _audit(
-        self, starts: Integers, state: int, roundoff: float, jitter: bool
-    ) -> Audit | Unreadable | None:
-        """Of the transitions after the draw `state`, whose paths begin at `starts`."""
-        count = len(self.draws) - 1 - state
-        if len(starts) <= count:
+            continues = (at_any_step if jitter else at_step)(points, problem.step_size)
+            cuts += filter(None, [self._cut(continues, jitter)])
+            if cuts and not cuts[-1].stray_calls:
+                break
+        if not cuts:
             return Unreadable(_ONE_PATH_EACH)
-        edges = starts[: count + 1 : _PIECE]
+        return self._audit(min(cuts, key=lambda cut: cut.stray_calls), roundoff)
+
+    def _cut(self, continues: Continues, jitter: bool) -> _Cut | None:
+        """None unless there is one path for each draw after the opening moves."""
+        count = len(self.state)
+        found = find_paths(continues, self.state, np.full(count, count))
+        transitions = np.zeros(count, dtype=int)
+        transitions[self.rows] = np.diff(self.moves, append=len(self.draws) - 1)
+        paths = one_path_each(found, self.state, transitions, self.rows, np.zeros(count))
+        starts = paths.first[paths.first > self.rows[OPENING_MOVES - 1]]
+        moves = self.moves[OPENING_MOVES:] - self.moves[OPENING_MOVES - 1]
+        if not np.array_equal(np.searchsorted(starts, self.rows[OPENING_MOVES:], "right"), moves):
+            return None
+        expected = len(self.draws) - 1 - self.moves[OPENING_MOVES - 1]
+        if len(starts) < expected:
+            return None
+        if not expected:
+            return _Cut(self.rows[-1:], 0, jitter)
+        # What follows the last path may be another chain's.
+        starts = starts[:expected]
+        end = max(starts[-1], found.last[found.first <= starts[-1]].max(initial=0)) + 1
+        rows = np.arange(count)
+        paths = paths._replace(stray=paths.stray & (rows > starts[0]) & (rows < end))
+        stray_calls = int(paths.stray.sum())
+        if stray_calls and hides_paths(found, paths, 0 * rows):
+            return None
+        return _Cut(np.append(starts, end), stray_calls, jitter)
+
+    def _audit(self, cut: _Cut, roundoff: float) -> Audit | Unreadable | None:
+        starts, stray_calls, jitter = cut
+        state = self.moves[OPENING_MOVES - 1]
+        edges = starts[::_PIECE]
         edges = edges[: np.searchsorted(edges, edges[0] + self.most_rows) + 1]
         if not (pieces := len(edges) - 1):
             return None
@@ -172,7 +204,8 @@ class DrivenChain:
             driven=None,
             tuning=self.tuning and self.tuning._replace(trajectory=_TRAJECTORIES[claimed][jitter]),
         )
-        observation = Observation.of(record, self.session, self.rng, estimate=self.estimate)
+        estimate = self.estimate + KernelEstimate(stray_calls=stray_calls)
+        observation = Observation.of(record, self.session, self.rng, estimate=estimate)
         if advice := _another_claim(observation, self.session.sampler.declares_claim):
             return Unreadable(advice)
         if isinstance(observation.trace, Unreadable):

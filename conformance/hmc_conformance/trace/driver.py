@@ -11,9 +11,9 @@ from hmc_conformance.experiments.session import Session
 from hmc_conformance.numerics import Flags, Integers, total
 from hmc_conformance.problems.plan import Plan
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.trace.cuts import NOWHERE, locate
 from hmc_conformance.trace.driven import OPENING_MOVES, Audit, DrivenChain
 from hmc_conformance.trace.estimate import KernelEstimate
+from hmc_conformance.trace.locating import NOWHERE, locate
 from hmc_conformance.trace.second_differences import fours
 from hmc_conformance.trace.transitions import Unreadable
 from hmc_reference.arithmetic import Floats

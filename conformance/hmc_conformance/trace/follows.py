@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hmc_conformance.numerics import Flags, Integers, norm, total
+from hmc_conformance.numerics import Flags, Integers, norm
+from hmc_conformance.trace.recurrence import OVERFLOWING, Triples, at_step
 from hmc_conformance.trace.splitting import TracedSplitting
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
-from hmc_reference.leapfrog import predict
 
-OVERFLOWING = 1e70  # the product of four such numbers is near the end of float64
 _TRIPLES = np.s_[2:], np.s_[1:-1], np.s_[:-2]  # every row, and the two before it
 
 
@@ -19,25 +18,19 @@ class AtKnownStep:
     """The leapfrog."""
 
     def __init__(self, rows: Points, step_size: float) -> None:
-        self._rows, self._step_size = rows, step_size
+        self._continues = at_step(rows, step_size)
 
     def __call__(
         self, row: Integers, end: Integers, before: Integers, place: Integers, fresh: Flags
     ) -> Flags:
-        return fresh & self._fits(row, end, before)
+        return fresh & self._continues(before, end, row)
 
     def onward(self, row: Integers, place: Integers, final: Integers) -> Integers:
         return np.minimum(self._ends[row], final)
 
     @cached_property
     def _ends(self) -> Integers:
-        return _run_ends(self._fits(*_TRIPLES))
-
-    def _fits(self, row: Any, end: Any, before: Any) -> Flags:
-        position, gradient, _, error = self._rows
-        last, here, new = (_at(position, it) for it in (before, end, row))
-        gap = norm(new - predict(last, here, _at(gradient, end), self._step_size))
-        return np.asarray(gap <= error[row] + error[end] + error[before])
+        return _run_ends(self._continues(*reversed(_TRIPLES)))
 
 
 class AtAnyStep:
@@ -103,17 +96,17 @@ class AtAnyStep:
         self, row: Any, end: Any, before: Any, stage: Integers
     ) -> tuple[Flags, Floats, Floats]:
         """Whether the three points fit some step, with its square and the slack of that."""
-        position, gradient, _, error = self._rows
-        r, s, steepness = self._r[stage], self._s[stage], self._steepness[end]
-        here, g = _at(position, end), _at(gradient, end)
-        last = here - _at(position, before)
-        bend = last * r[:, None] - (_at(position, row) - here)
-        pull = total(bend * g) / np.maximum(steepness**2, 1e-300)
-        tolerance = (error[row] + error[end] + error[before]) * np.maximum(np.abs(r), 1)
+        triples = Triples.of(self._rows, before, end, row)
+        r = self._r[stage]
+        s = self._s[stage]
+        steepness = self._steepness[end]
+        pull = triples.best_s(r)
+        tolerance = triples.error * np.maximum(np.abs(r), 1)
         if self._doubt:
-            tolerance += self._doubt * (norm(last) + np.abs(pull) * steepness)
-        square, slack = pull / s, tolerance / np.abs(s * steepness)
-        fits = norm(bend - np.where(s, pull, 0)[:, None] * g) <= tolerance
+            tolerance += self._doubt * (norm(triples.last) + np.abs(pull) * steepness)
+        square = pull / s
+        slack = tolerance / np.abs(s * steepness)
+        fits = triples.residual(r, np.where(s, pull, 0)) <= tolerance
         return fits & ~(square < -slack), square, slack
 
     def _agrees(self, row: Integers, square: Floats, slack: Floats) -> Flags:
@@ -123,10 +116,6 @@ class AtAnyStep:
         better = slack < self.slack[earlier]
         self.square[row] = np.where(better, square, self.square[earlier])
         self.slack[row] = np.where(better, slack, self.slack[earlier])
-
-
-def _at(values: Floats, index: Any) -> Floats:
-    return values[index] if isinstance(index, slice) else values.take(index, axis=0)
 
 
 def _run_ends(straight: Flags) -> Integers:

@@ -10,13 +10,20 @@ from numpy.typing import NDArray
 from hmc_conformance.numerics import norm
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.trace.chains import Chains
+from hmc_conformance.trace.locating import NOWHERE, locate
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 from hmc_reference.leapfrog import predict
 from hmc_reference.leapfrog import steps as leapfrog_steps
 
-_ENOUGH = 64  # moves of a round that are looked at one by one
+# This many moves of a round are looked at one by one, each among at most so many calls.
+_ENOUGH = 64
+_MOST_PAIRED = 128
+# A fit is no accident if the volume within it is under this fraction, in up to so many directions.
 _NO_LUCK = 1e-13
+_DIRECTIONS = 6
+# A draw that misses by this many rounding errors has surely missed.
+_CLEAR_MISS = 100
 
 
 def beside_oracle(chains: Chains, position: Floats, gradient: Floats) -> dict[str, Floats]:
@@ -80,6 +87,48 @@ def last_triples(chains: Chains) -> Iterator[Triple]:
                 yield Triple(int(transition), own.at(slice(row, row + 3)), bool(half_drift))
 
 
+class NearMiss(NamedTuple):
+    """How far a draw is from where the leapfrog would have put it, and how far rounding allows."""
+
+    transition: int
+    gap: float
+    tolerance: float
+
+
+def near_misses(chains: Chains) -> Iterator[NearMiss]:
+    """The draws that follow from two nearby calls too closely for chance, but not exactly.
+
+    Every pair of calls since the last move and until the next is tried, whatever lies between them.
+    """
+    chain, points = chains.visited
+    moves = np.flatnonzero(chains.moved)[:_ENOUGH]
+    if not len(chain):
+        return
+    drawn = locate(points.position, chains.ends.position[moves], chains.precision.roundoff)
+    for place in np.flatnonzero(drawn != NOWHERE):
+        row = drawn[place]
+        rows = np.flatnonzero(chain == chain[row])
+        neighbours = np.intersect1d(rows, drawn)
+        after = neighbours[neighbours < row].max(initial=-1)
+        before = neighbours[neighbours > row].min(initial=len(chain))
+        rows = rows[(rows > after) & (rows < before) & (rows != row)]
+        if not 0 < len(rows) <= _MOST_PAIRED:
+            continue
+        state = chains.starts.at(moves[place : place + 1])
+        near = Points(*map(np.concatenate, zip(state, points.at(rows), strict=True)))
+        draw = points.at(row)
+        # By reversibility, each call with the draw predicts the point before both.
+        earlier = predict(draw.position, near.position, near.gradient, chains.problem.step_size)
+        gaps = np.nan_to_num(norm(earlier[:, None] - near.position), nan=np.inf)
+        tolerances = draw.error + near.error[:, None] + near.error
+        here, last = np.unravel_index(gaps.argmin(), gaps.shape)
+        step = min(norm(draw.position - near.position[here]), chains.problem.step_size)
+        # A chance fit would have to be this close in each direction.
+        chance = gaps.size * (gaps[here, last] / step) ** min(chains.problem.dimension, _DIRECTIONS)
+        if chance < _NO_LUCK and (gaps > _CLEAR_MISS * tolerances).all():
+            yield NearMiss(int(moves[place]), gaps[here, last], tolerances[here, last])
+
+
 class Step(NamedTuple):
     """A draw that ends a path whose second difference is -factor × ε² × matrix × ∇U."""
 
@@ -125,7 +174,7 @@ def exact_steps(problem: Problem, triples: list[Triple]) -> Iterator[Step]:
     for transition, (position, gradient, _, error), half_drift in triples:
         bend, tolerance = -np.diff(position, 2, axis=0)[0], error.sum()
         # A chance fit would have to be this close in each of the other d - 1 directions.
-        if (tolerance / norm(bend)) ** min(len(bend) - 1, 6) > _NO_LUCK:
+        if (tolerance / norm(bend)) ** min(len(bend) - 1, _DIRECTIONS) > _NO_LUCK:
             continue
         for name, matrix in matrices.items():
             force = matrix @ gradient[1] * problem.step_size**2

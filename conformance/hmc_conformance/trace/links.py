@@ -12,10 +12,11 @@ import numpy as np
 from hmc_conformance.numerics import Flags, Integers, total
 from hmc_conformance.trace.chains import Chains
 from hmc_conformance.trace.whitening import Points
-from hmc_reference.arithmetic import Floats
 
-HOPELESS_ENERGY = 50  # a path that climbs this far may be cut short: exp(-50) is no chance at all
-_SHORT = 40  # points of a stretch, which are as quickly taken one by one
+# A path that climbs this far may be cut short, since exp(-50) is no chance at all.
+HOPELESS_ENERGY = 50
+# Up to this many points of a stretch are as quickly taken one by one as in runs.
+_SHORT = 40
 
 
 class Stretches(NamedTuple):
@@ -27,14 +28,28 @@ class Stretches(NamedTuple):
     first_draw: Integers
     first_state: Integers  # the row of its chain's start
     draws: int  # of a chain
+    chain: Integers  # of each point
 
     @classmethod
     def of(cls, chains: Chains) -> "Stretches":
-        (chain, points), states, (count, draws) = chains.visited, chains.points, chains.shape
-        parts = zip(points, states, strict=True)
+        chain, points = chains.visited
+        count, draws = chains.shape
+        parts = zip(points, chains.points, strict=True)
         rows = Points(*(np.concatenate([a, b.reshape(-1, *a.shape[1:])]) for a, b in parts))
-        counts, first_state = np.bincount(chain, minlength=count), np.arange(count) * (draws + 1)
-        return cls(rows, counts, 0 * counts, len(chain) + first_state, draws)
+        counts = np.bincount(chain, minlength=count)
+        first_state = len(chain) + np.arange(count) * (draws + 1)
+        return cls(rows, counts, 0 * counts, first_state, draws, chain)
+
+    def without(self, dropped: Flags) -> "Stretches":
+        """Whole chains, less those of their points."""
+        chain = self.chain[~dropped]
+        kept = np.delete(np.arange(len(self.rows.error)), np.flatnonzero(dropped))
+        return self._replace(
+            rows=self.rows.at(kept),
+            counts=np.bincount(chain, minlength=len(self.counts)),
+            first_state=self.first_state - dropped.sum(),
+            chain=chain,
+        )
 
     def cuts(self, *, at_moves: bool) -> "Iterator[Stretches]":
         """Short stretches are tried first, since they all advance together.
@@ -45,34 +60,36 @@ class Stretches(NamedTuple):
         if not rest and (self.counts == self.counts[0]).all() and self.draws > 1:
             draw = np.tile(np.arange(self.draws), len(self.counts))
             states = self.first_state.repeat(self.draws)
-            yield Stretches(self.rows, np.full(len(draw), length), draw, states, self.draws)
+            counts = np.full(len(draw), length)
+            yield self._replace(counts=counts, first_draw=draw, first_state=states)
         if at_moves and self.counts.max() > _SHORT:
             yield from self._cut_at_moves()
         yield self
 
     def _cut_at_moves(self) -> "Iterator[Stretches]":
         """A wrong cut does no harm: it does not give one path for each draw."""
-        count, chains = self.counts.sum(), np.arange(len(self.counts))
+        count = self.counts.sum()
+        chains = np.arange(len(self.counts))
         keys, states = np.split(total(self.rows.position), [count])
         draws = states.reshape(len(chains), -1)
         chain, draw = np.nonzero(np.diff(draws[:, :-1]))
         order = np.argsort(keys)
         middles = (keys[order[1:]] + keys[order[:-1]]) / 2
-        landings = order[np.searchsorted(middles, draws[chain, draw + 1])]
-        firsts = np.r_[np.cumsum(self.counts) - self.counts, landings + 1]
-        chain, draw = np.r_[chains, chain], np.r_[0 * chains, draw + 1]
+        drawn = order[np.searchsorted(middles, draws[chain, draw + 1])]
+        firsts = np.r_[np.cumsum(self.counts) - self.counts, drawn + 1]
+        chain = np.r_[chains, chain]
+        draw = np.r_[0 * chains, draw + 1]
         turn = np.lexsort([draw, chain])
         if ((counts := np.diff(firsts[turn], append=count)) > 0).all():
-            yield Stretches(
-                self.rows, counts, draw[turn], self.first_state[chain[turn]], self.draws
-            )
+            states = self.first_state[chain[turn]]
+            yield self._replace(counts=counts, first_draw=draw[turn], first_state=states)
 
 
 class Links(NamedTuple):
     """For each row: its draw, its predecessor, and its place on its path.
 
     A place counts points from the state. Its sign is the direction, relative to the first point's.
-    It is 0 for a probe and for a state.
+    It is 0 for a state.
     """
 
     draw: Integers
@@ -98,15 +115,15 @@ def link(
     onward: Onward | None = None,
     *,
     both_ways: bool,
-    probes: bool = False,
 ) -> Links:
-    """All chains advance together. With `probes`, a lone point is passed over.
+    """All chains advance together.
 
     With `onward`, a long stretch takes a whole run of points in a row at once.
     """
-    draws, potential, every = table.draws, table.rows.potential, np.arange(len(table.rows.error))
+    draws = table.draws
+    every = np.arange(len(table.rows.error))
     onward = onward if table.counts.max() > _SHORT else None
-    draw, place, parent = np.zeros((3, len(potential)), dtype=int)
+    draw, place, parent = np.zeros((3, len(every)), dtype=int)
     stops = np.cumsum(table.counts)
     reached = every >= stops[-1]
     # For each chain: its next row, its last, its start, its draw, and its last two points each way.
@@ -128,8 +145,6 @@ def link(
             place[last], fresh[fits] = place[old] + sign * (last - new + 1), False
             before[fits], end[fits], row[fits] = parent[last], last, last
         (opens,) = fresh.nonzero()
-        if probes and sides:
-            current[opens] -= _drop_probes(ends[0, opens], place, parent, potential)
         current[opens] += 1
         new, state = row[opens], first_state[opens] + np.minimum(current[opens], draws)
         parent[new], place[new] = state, 1
@@ -139,8 +154,6 @@ def link(
             return Links(draw, place, parent)
         row += 1
         if (done := row > final).any():
-            if probes:
-                _drop_probes(ends[0, done], place, parent, potential)
             lanes = lanes[:, ~done]
         sides = (1, -1) if both_ways else (1,)
     return _with_runs_filled(Links(draw, place, parent), reached)
@@ -154,10 +167,3 @@ def _with_runs_filled(links: Links, reached: Flags) -> Links:
     draw[skipped], parent[skipped] = draw[last], skipped - 1
     place[skipped] = place[last] - np.sign(place[last]) * (last - skipped)
     return links
-
-
-def _drop_probes(last: Integers, place: Integers, parent: Integers, potential: Floats) -> Flags:
-    """A path of one point was a probe, unless that point was reason enough to give up."""
-    lone = (place[last] == 1) & (potential[last] - potential[parent[last]] < HOPELESS_ENERGY)
-    place[last[lone]] = 0
-    return np.asarray(lone)

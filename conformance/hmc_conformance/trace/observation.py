@@ -10,23 +10,22 @@ from hmc_conformance.experiments.record import Record
 from hmc_conformance.experiments.session import Session
 from hmc_conformance.numerics import Flags, total
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.trace.chains import Chains
+from hmc_conformance.trace.chains import STATE_ROUNDING, Chains
 from hmc_conformance.trace.estimate import KernelEstimate
-from hmc_conformance.trace.readers import READERS
+from hmc_conformance.trace.model import MODELS
+from hmc_conformance.trace.reader import read
 from hmc_conformance.trace.transitions import Transitions, Unreadable
 from hmc_conformance.trace.trees import Trees, forest
 from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import Trajectory
 
-STATE_ROUNDING = 64  # unit roundoffs by which a sampler's own arithmetic may shift a state
-
 
 @dataclass(eq=False)
 class Observation(Chains):
     trajectory: Trajectory | None = None
-    settled: int | None = None  # the draws after which chains have been seen to forget their start
+    # After so many draws, chains have been seen to forget their start.
+    burn_in: int | None = None
     estimate: KernelEstimate = field(default_factory=KernelEstimate)  # in earlier rounds
-    late: bool = False  # the chains are long enough to show whether an error lasts
 
     @classmethod
     def of(
@@ -34,9 +33,11 @@ class Observation(Chains):
         record: Record,
         session: Session,
         rng: np.random.Generator,
-        settled: int | None = None,
+        burn_in: int | None = None,
         estimate: KernelEstimate | None = None,
+        trajectory: Trajectory | None = None,
     ) -> Self:
+        """The trace is read as the claim's `trajectory`, unless another is given."""
         problem, tuning = session.problem(record.problem, record.scale), record.tuning
         problem = tuning.applied_to(problem) if tuning else problem
         observation = cls(
@@ -47,10 +48,9 @@ class Observation(Chains):
             lambda q: session.scorer(record.problem)(q),
             record.kind,
             record.calls,
-            tuning.trajectory if tuning else session.settings.claimed.trajectory,
-            settled,
+            tuning.trajectory if tuning else trajectory or session.settings.claimed.trajectory,
+            burn_in,
             estimate or KernelEstimate(),
-            record.late,
         )
         if observation.outside.any():
             return replace(observation, states=_nudged_inside(problem, record, observation.outside))
@@ -74,7 +74,7 @@ class Observation(Chains):
             return Unreadable("no trace was taken")
         if not self.traced:
             return Unreadable("its rounding errors are too large beside one step")
-        return READERS[self.trajectory](self, self.estimate)
+        return read(self, MODELS[self.trajectory], self.estimate)
 
     @property
     def readable(self) -> bool:
@@ -91,6 +91,13 @@ class Observation(Chains):
     def paths(self) -> Transitions | None:
         """One path for each draw, even if they are not the claimed ones."""
         return self.trace.paths if isinstance(self.trace, Unreadable) else self.trace
+
+    @property
+    def new_estimate(self) -> KernelEstimate:
+        """What this trace adds to the estimate of the kernel."""
+        if self.paths:
+            return self.paths.estimate
+        return KernelEstimate(len(self.moved) if self.traced and self.trajectory == "any" else 0)
 
     @cached_property
     def forest(self) -> list[Trees]:

@@ -10,19 +10,20 @@ from hmc_conformance.numerics import Flags, Integers, norm, total
 from hmc_conformance.trace.chains import Chains
 from hmc_conformance.trace.links import HOPELESS_ENERGY, Stretches, link
 from hmc_conformance.trace.refreshes import Refreshes
-from hmc_conformance.trace.trajectories import Paths, Trajectories, walked
+from hmc_conformance.trace.trajectories import Paths, Trajectories, with_energies
 from hmc_reference.arithmetic import Floats
 
 _LEAST_NOISE = 1e-3  # beside the momentum
 _QUIET = 0.1  # the share of refreshes that may, by chance, have less
 
 
-def refreshed_walk(chains: Chains, *, expected: bool = False) -> Trajectories | None:
+def refreshed_trajectories(
+    chains: Chains, table: Stretches, *, expected: bool = False
+) -> Trajectories | None:
     """Each path has the same number of steps, unless its gradient is no longer finite.
 
     A move is to the last of them. Unless such paths are `expected`, these must show their noise.
     """
-    table = Stretches.of(chains)
     steps, finite = -(-table.counts.max() // table.draws), np.isfinite(total(table.rows.gradient))
     if not finite.all():
         steps = max(steps, chains.problem.num_steps)
@@ -31,7 +32,7 @@ def refreshed_walk(chains: Chains, *, expected: bool = False) -> Trajectories | 
         return np.asarray(fresh & (place[end] < steps) & finite[end])
 
     paths = Paths.of(chains, table, link(table, follows, both_ways=False))
-    if not (paths and (found := walked(chains, paths))):
+    if not (paths and (found := with_energies(chains, paths))):
         return None
     last = np.roll(found.step == 1, -1)
     ends, whole = found.points.at(last), found.step[last] == steps

@@ -1,14 +1,14 @@
 """Find the splitting that a trace follows, with nothing declared.
 
-Three points in a row give r and s (see `scheme`), and from d = 3 they leave a residual that tells
+Three points in a row give r and s (see `recurrence`). From d = 3 they leave a residual that tells
 a path from chance. A long path gives every drift and kick, and equal totals fix their scale.
 """
 
 import numpy as np
 
 from hmc_conformance.numerics import Flags, Integers, norm, total
-from hmc_conformance.trace.chains import Chains
 from hmc_conformance.trace.links import Stretches, link
+from hmc_conformance.trace.recurrence import Triples
 from hmc_conformance.trace.splitting import LEAPFROG, TracedSplitting
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
@@ -19,7 +19,7 @@ _PATHS = 8  # of the longest, among which the most precise is sought
 _VAGUEST = 0.01  # error of a coefficient
 
 
-class _AtAnyScheme:
+class _AtAnySplitting:
     """`fitted` has r, s ε² and their errors, for each row."""
 
     def __init__(self, rows: Points) -> None:
@@ -28,29 +28,22 @@ class _AtAnyScheme:
     def __call__(
         self, row: Integers, end: Integers, before: Integers, place: Integers, fresh: Flags
     ) -> Flags:
-        position, gradient, _, error = self._rows
-        last, move, g = (
-            position[end] - position[before],
-            position[row] - position[end],
-            gradient[end],
-        )
-        across = g - last * (total(g * last) / total(last * last))[:, None]
-        s = -total(move * across) / total(across * across)
-        r = total((move + s[:, None] * g) * last) / total(last * last)
-        tolerance = (error[row] + error[end] + error[before]) * np.maximum(np.abs(r), 1)
-        s_error = tolerance / norm(across)
-        r_error = (tolerance + s_error * np.abs(total(g * last)) / norm(last)) / norm(last)
-        fits = fresh & (norm(move - r[:, None] * last + s[:, None] * g) <= tolerance)
+        triples = Triples.of(self._rows, before, end, row)
+        r, s = triples.best_r_and_s()
+        tolerance = triples.error * np.maximum(np.abs(r), 1)
+        s_error = tolerance / norm(triples.gradient_across())
+        along = np.abs(total(triples.gradient * triples.last)) / norm(triples.last)
+        r_error = (tolerance + s_error * along) / norm(triples.last)
+        fits = fresh & (triples.residual(r, s) <= tolerance)
         self.fitted[:, row[fits]] = np.array([r, s, r_error, s_error])[:, fits]
         return np.asarray(fits)
 
 
-def fitted_scheme(chains: Chains) -> TracedSplitting | None:
+def fitted_splitting(table: Stretches) -> TracedSplitting | None:
     """None if no path is long enough to repeat its stages, or they do not repeat."""
-    if chains.problem.dimension < 3 or not len(chains.visited[0]):
+    if table.rows.position.shape[1] < 3:
         return None
-    table = Stretches.of(chains)
-    follows = _AtAnyScheme(table.rows)
+    follows = _AtAnySplitting(table.rows)
     _, place, parent = link(table, follows, both_ways=True)
     tips = np.setdiff1d(np.flatnonzero(place >= _FEWEST_POINTS), parent)
     schemes = []

@@ -55,7 +55,7 @@ class Paths(NamedTuple):
     def of(cls, chains: Chains, table: Stretches, links: Links) -> "Paths | None":
         """As the leapfrog's, at the problem's step."""
         kept, count = np.flatnonzero(links.place), len(chains.moved)
-        transition = chains.visited[0][kept] * table.draws + links.draw[kept]
+        transition = table.chain[kept] * table.draws + links.draw[kept]
         opened = transition[links.place[kept] == 1]
         if not np.array_equal(opened, np.arange(count)) or links.draw[kept].max() >= table.draws:
             return None
@@ -80,20 +80,20 @@ class Paths(NamedTuple):
         return kick(move / size, gradient, share * size) if share else move / size, error
 
 
-def walk(
-    chains: Chains, scheme: TracedSplitting | None = None, *, both_ways: bool, probes: bool = False
+def trajectories(
+    chains: Chains, table: Stretches, scheme: TracedSplitting | None, *, both_ways: bool
 ) -> Trajectories | None:
     """None unless there is exactly one path for each draw.
 
     With no scheme it is the leapfrog at the problem's step. With one, each path has its own step.
     """
-    table, nominal = Stretches.of(chains), chains.problem.step_size
+    nominal = chains.problem.step_size
     if table.counts.min() < table.draws:
         return None
-    for cut in table.cuts(at_moves=not (both_ways or probes)):
+    for cut in table.cuts(at_moves=not both_ways):
         free = AtAnyStep(cut.rows, scheme) if scheme else None
         follows = free or AtKnownStep(cut.rows, nominal)
-        links = link(cut, follows, follows.onward, both_ways=both_ways, probes=probes)
+        links = link(cut, follows, follows.onward, both_ways=both_ways)
         if paths := Paths.of(chains, cut, links):
             break
     if paths and scheme and free:
@@ -106,10 +106,10 @@ def walk(
             step_size=np.where(usual, nominal, np.sqrt(np.abs(square))),
             step_error=np.where(shown, slack / square, np.inf),
         )
-    return paths and walked(chains, paths)
+    return paths and with_energies(chains, paths)
 
 
-def walked(chains: Chains, paths: Paths) -> Trajectories | None:
+def with_energies(chains: Chains, paths: Paths) -> Trajectories | None:
     """None if a path stops within a step for no reason."""
     rows, links, kept, transition, scheme, step_size, step_error = paths
     start_momentum, start_error = paths.momenta(links.place[kept] == 1, before=True)

@@ -5,6 +5,7 @@ shows that the points are the path, and that the path is another one.
 """
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,9 @@ from hmc_conformance.trace.integrator_fit import (
     counted_paths,
     exact_steps,
     last_triples,
+    near_misses,
 )
+from hmc_conformance.trace.model import MODELS
 from hmc_conformance.trace.observation import Observation
 
 _MANY_STEPS = 64
@@ -59,6 +62,7 @@ def leapfrog(observation: Observation, history: History) -> Events:
         yield from _another_path(observation, history)
     if not observation.readable:
         yield from _another_step(observation)
+        yield from _nearly_the_leapfrog(observation)
 
 
 @chainwise("leapfrog", needs="paths")
@@ -99,6 +103,20 @@ def _another_step(observation: Observation) -> Events:
             summary = f"A draw is the end of a path that {fit.description}."
             yield Finding(summary, observation.witness(fit.transition))
             return
+
+
+def _nearly_the_leapfrog(observation: Observation) -> Events:
+    """A draw is so near to a leapfrog step from two calls that they must be its path."""
+    if not MODELS[observation.trajectory or "any"].has_step_size:
+        return
+    for miss in islice(near_misses(observation), 1):
+        yield Finding(
+            "A draw is near the leapfrog step from the two points before it, but is not that step.",
+            observation.witness(miss.transition),
+            miss.gap,
+            miss.tolerance,
+            "distance, weighted by the mass",
+        )
 
 
 def _another_path(observation: Observation, history: History) -> Events:

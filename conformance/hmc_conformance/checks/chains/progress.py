@@ -1,8 +1,11 @@
-"""A frozen chain is stationary too, and so is one that never updates some coordinate."""
+"""A frozen chain is stationary too, and so is one that never updates some coordinate.
+
+No claim says how often a chain must move, so these limits are the obligation's definition.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,32 +16,33 @@ from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.starts import starts
 from hmc_conformance.trace.observation import Observation
 
-_SCAN = 12  # draws, in which a chain of any dimension is expected to come to each block
-_SCANS = 400  # a coordinate that is picked at random is missed by all with chance exp(-400)
+# A coordinate is frozen if it stays put while the others move this many times on average, and
+# throughout a chain of this length, since a sampler may come to it only every so many draws.
+SUSPECT_MOVES = 400
+LONG_CHAIN = 1200
+# A coordinate that is the same in this many exact draws, as a matrix's zeros are, need not move.
 _EXACT_DRAWS = 64
-_TOKEN_MOVE = 1e-6  # in steps
+# A move that is shorter than this many steps does not count.
+_TOKEN_MOVE = 1e-6
 
 
 @dataclass(frozen=True)
 class Moves(SufficientStatistics):
-    """The chains that changed as many values as there are coordinates, so that a scan would have
-    come to them all. And by coordinate, the moves.
-    """
+    """`long_chains` counts those that also changed as many values as there are coordinates."""
 
-    scans: int = 0
     by_coordinate: Any = 0
+    long_chains: int = 0
 
     @classmethod
-    def of(cls, observation: Observation) -> "Moves":
-        changed, dimension = observation.changed, observation.problem.dimension
-        is_long = observation.shape[1] >= min(dimension, _SCAN)
-        scans = (changed.sum(axis=(1, 2)) >= dimension).sum() if is_long else 0
-        return cls(scans, changed.sum(axis=(0, 1)) + _is_constant(observation.problem))
+    def of(cls, observation: Observation) -> Self:
+        changed = observation.changed
+        scans = changed.sum(axis=(1, 2)) >= observation.problem.dimension
+        long_chains = int(scans.sum()) if observation.shape[1] >= LONG_CHAIN else 0
+        return cls(changed.sum(axis=(0, 1)) + _is_constant(observation.problem), long_chains)
 
 
 @lru_cache(32)
 def _is_constant(problem: Problem) -> Any:
-    """A coordinate that is the same in exact draws, as a matrix's zeros are, counts as moved."""
     if problem.draw is None:
         return False
     return np.ptp(starts(problem, _EXACT_DRAWS, np.random.default_rng(0)), axis=0) == 0
@@ -49,29 +53,21 @@ def progress(observation: Observation, history: History) -> Events:
     """A problem counts for a pass only once each of its coordinates has moved."""
     moves = history.of(Moves)
     if not np.all(moves.by_coordinate):
-        yield (news := Moves.of(observation))
-        moves += news
+        new = Moves.of(observation)
+        yield new
+        moves += new
     if np.all(moves.by_coordinate):
         jump = norm(observation.ends.position - observation.starts.position)
-        yield Passed(
-            int((observation.moved & (jump > _TOKEN_MOVE * observation.problem.step_size)).sum())
-        )
-    elif moves.scans >= _SCANS:
+        is_real = jump > _TOKEN_MOVE * observation.problem.step_size
+        yield Passed(int((observation.moved & is_real).sum()))
+    elif moves.long_chains and moves.by_coordinate.mean() >= SUSPECT_MOVES:
         stuck = int(moves.by_coordinate.argmin())
-        yield Finding(
-            f"Coordinate {stuck} never moves.",
-            {"coordinate": stuck},
-            basis=Basis.THRESHOLD,
-            hint="frozen",
-        )
+        summary = f"Coordinate {stuck} never moves, even in a chain of {LONG_CHAIN:,} draws."
+        yield Finding(summary, {"coordinate": stuck}, basis=Basis.THRESHOLD, hint="frozen")
 
 
 @chainwise("progress", needs="every step tried", bets=False)
 def frozen(observation: Observation, history: History) -> Events:
     if not observation.moved.any():
-        yield Finding(
-            "The chain does not move at any step size tried.",
-            observation.witness(0),
-            basis=Basis.THRESHOLD,
-            hint="frozen",
-        )
+        summary = "The chain does not move at any step size tried."
+        yield Finding(summary, observation.witness(0), basis=Basis.THRESHOLD, hint="frozen")

@@ -169,11 +169,11 @@ def _features(z: Floats, potential: Floats) -> Floats:
 def _long_run_errors(observation: Observation) -> Events:
     """From the draws that have forgotten their exact start, where the scores are linear."""
     problem = observation.problem
-    settled = observation.settled
-    if settled is None or settled >= observation.shape[1]:
+    burn_in = observation.burn_in
+    if burn_in is None or burn_in >= observation.shape[1]:
         return
     if isinstance(getattr(problem.target, "target", problem.target), Gaussian) and not problem.wall:
-        late = observation.scores[:, settled + 1 :].reshape(observation.shape[0], -1)
+        late = observation.scores[:, burn_in + 1 :].reshape(observation.shape[0], -1)
         mean = np.clip(late, -normal.CUT, normal.CUT)
         variance = normal.excess_variance(late)
         yield Errors("error in the mean, in standard deviations", mean_along(mean), normal.CUT)

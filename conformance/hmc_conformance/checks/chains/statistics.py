@@ -21,9 +21,9 @@ from hmc_conformance.checks.chains.step_ranges import (
 from hmc_conformance.checks.registry import Events, History, Passed, SufficientStatistics, chainwise
 from hmc_conformance.findings import Finding
 from hmc_conformance.numerics import Flags, total
+from hmc_conformance.trace.chains import STATE_ROUNDING
 from hmc_conformance.trace.driven import Audit
 from hmc_conformance.trace.driver import DriverRun
-from hmc_conformance.trace.observation import STATE_ROUNDING
 from hmc_conformance.trace.trees import DIVERGENT
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import accept_probability, barker

@@ -1,0 +1,130 @@
+"""Experiments that a verdict needs beside the ordinary rounds.
+
+After a bias is found, does the sampler keep hidden state, and if so does the error fade? Before a
+pass on the draws alone, did any chains mix? And last, do different calls get different seeds?
+"""
+
+import math
+from collections.abc import Collection
+
+from hmc_conformance.evidence.of_run import RunEvidence
+from hmc_conformance.experiments.chains import RunChains
+from hmc_conformance.experiments.resumed import Resume
+from hmc_conformance.run.arm import Arm
+from hmc_conformance.run.bias_profile import BiasCourse, BiasProfile, Trend
+from hmc_conformance.run.rounds import Outcome, Round
+from hmc_conformance.run.step_search import index_of, scale_of
+
+# Long chains have from so few to so many draws.
+SHORTEST_LONG_CHAIN = 32
+LONGEST_CHAIN = 512
+# The test for hidden state runs this many chains twice, on at most this part of what is left.
+RESUMED_CHAINS = 2
+RESUMED_FRACTION = 1 / 4
+# A profile of the bias has at least this many chains, for its standard errors to hold.
+PROFILED_CHAINS = 24
+# A pass on the draws alone needs this fraction of its transitions on problems where chains mixed.
+LEAST_MIXED = 0.1
+# The test of seeds makes short calls from one start, and at least this many.
+SEED_CALLS = 4
+SEED_DRAWS = 3
+
+
+class FollowUps:
+    def __init__(self, arms: list[Arm], budget: int, fatal: Collection[str]) -> None:
+        self._arms = arms
+        self._budget = budget
+        self._fatal = fatal
+        self._resumed: set[bool] = set()
+        self._profile_length = SHORTEST_LONG_CHAIN // 2
+        self._profile = BiasProfile()
+
+    @property
+    def bias(self) -> BiasCourse:
+        return BiasCourse(self._profile.trend(), self._profile_length)
+
+    def next_rounds(
+        self, evidence: RunEvidence, arms: list[Arm], spent: int, left: int
+    ) -> list[Round]:
+        if not evidence.failures():
+            return self._mixing(arms, spent, left)
+        for source, step_size in evidence.transient_failures(self._fatal):
+            arm = next(arm for arm in self._arms if arm.source == source)
+            step = index_of(step_size / arm.plan.step_size)
+            if rounds := self._hidden_state(arm, step, left) or self._long_chains(arm, step, left):
+                return rounds
+        return []
+
+    def update(self, task: Round, outcome: Outcome) -> None:
+        if outcome.profile:
+            self._profile += outcome.profile
+
+    def _hidden_state(self, arm: Arm, step: int, left: int) -> list[Round]:
+        """The chains are long, since a sampler may count its draws and change after a burn-in."""
+        if arm.source.batch in self._resumed:
+            return []
+        self._resumed.add(arm.source.batch)
+        longest = max(LONGEST_CHAIN, arm.chain_length())
+        affordable = min(RESUMED_FRACTION * left / (2 * RESUMED_CHAINS), arm.largest_round)
+        draws = int(min(longest, affordable))
+        if draws < SHORTEST_LONG_CHAIN:
+            return []
+        experiment = Resume(arm.index, scale_of(step), RESUMED_CHAINS, draws, arm.source.batch)
+        return [Round(arm.source, experiment)]
+
+    def _long_chains(self, arm: Arm, step: int, left: int) -> list[Round]:
+        """Chains of twice the length each time, until the error is seen to fade."""
+        length = 2 * self._profile_length
+        smallest = max(PROFILED_CHAINS, arm.smallest_round) * length
+        is_known = self._profile.trend() is Trend.FADES
+        if is_known or length > min(LONGEST_CHAIN, arm.largest_round) or smallest > left:
+            return []
+        self._profile_length = length
+        self._profile = BiasProfile()
+        # An error that took so many transitions to find takes as many again to measure.
+        size = min(max(smallest, arm.spent), left // 2 if smallest < left // 2 else left)
+        chains = arm.smallest_round if arm.batch_size else min(size, arm.largest_round) // length
+        rounds = [arm.round(step, chains, length) for _ in range(size // (chains * length))]
+        return [task._replace(profile=True) for task in rounds]
+
+    def _mixing(self, arms: list[Arm], spent: int, left: int) -> list[Round]:
+        """In the second half of a run that has no audit, long chains where mixing is easiest."""
+        mixed = sum(arm.spent for arm in self._arms if arm.autocorrelation_time)
+        needed = int(LEAST_MIXED * self._budget)
+        if self._arms[0].is_audited or mixed > needed or not needed < left < self._budget / 2:
+            return []
+        plain = [arm for arm in arms if arm.plan.exact and not (arm.batch_size or arm.plan.wall)]
+        untried = [arm for arm in plain if arm.stats.longest_lag < min(needed, LONGEST_CHAIN) / 4]
+        if not untried:
+            return []
+        arm = min(untried, key=lambda arm: arm.plan.dimension)
+        size = min(needed + 1, arm.largest_round)
+        chains = 2 + size // LONGEST_CHAIN
+        step = arm.search.tuned() if arm.free_step else 0
+        return [arm.round(step, chains, size // chains)] if size >= 4 * chains else []
+
+    def reserve(self, evidence: RunEvidence, spent: int) -> int:
+        """What is left for `seed_test`. Most of it is released if no statistical test fails."""
+        least = SEED_CALLS * SEED_DRAWS
+        most = self._seed_calls(self._budget) * SEED_DRAWS
+        if self._budget < 2 * most:
+            return 0
+        is_released = spent >= self._budget - most - 1 and not _has_statistical_failure(evidence)
+        return least if is_released else most
+
+    def seed_test(self, evidence: RunEvidence, spent: int) -> list[Round]:
+        """With few distinct seeds a correct sampler can fail a test, so then it is thorough."""
+        calls = self._seed_calls(spent) if _has_statistical_failure(evidence) else SEED_CALLS
+        calls = min(calls, (self._budget - spent) // SEED_DRAWS)
+        arm = self._arms[0]
+        scale = scale_of(arm.search.tuned()) if arm.free_step else 1
+        experiment = RunChains("one start", arm.index, scale, calls, SEED_DRAWS)
+        return [Round(arm.source, experiment)] if calls > 1 else []
+
+    def _seed_calls(self, spent: int) -> int:
+        """Enough for several pairs to share a seed, if seeds are fewer than the calls so far."""
+        return max(SEED_CALLS, math.isqrt(3 * spent))
+
+
+def _has_statistical_failure(evidence: RunEvidence) -> bool:
+    return any(finding.is_statistical for finding in evidence.refutations())
