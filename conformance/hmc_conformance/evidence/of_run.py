@@ -18,10 +18,16 @@ from hmc_conformance.schema import Bound
 from hmc_conformance.settings import Settings
 from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
 
-# Coupled chains can look biased although each is right. So bets on batches count only once
+# Coupled chains can look biased although each is right. So a failure of batches counts only once
 # independence has had this many rounds to fail in, or the run is over.
 _SETTLING_BATCHES = 6
-_CURVE_SPACING = 1.1  # the least ratio of transitions between two points of a plotted curve
+# Two points of a plotted curve are at least this ratio of transitions apart.
+_CURVE_SPACING = 1.1
+# An e-process gives these weights to its test martingales: one across all the problems, one on
+# each, and one on each at its own step size, so that other steps cannot dilute what that shows.
+_POOL_WEIGHT = 1 / 2
+_PROBLEM_WEIGHT = 3 / 8
+_GIVEN_STEP_WEIGHT = 1 / 8
 
 
 class Source(NamedTuple):
@@ -31,12 +37,16 @@ class Source(NamedTuple):
     batch: bool = False
 
 
+def _at_given_step(problem: str) -> str:
+    return f"{problem}, at its own step size"
+
+
 def false_alarm_shares(obligations: Collection[str], absent: Collection[Need]) -> dict[str, float]:
     """δ is split evenly among the obligations that can bet, and then among each one's checks."""
     betting = {
-        name: it.obligation
-        for name, it in CHAINWISE.items()
-        if it.bets and it.obligation in obligations and it.needs not in absent
+        name: each.obligation
+        for name, each in CHAINWISE.items()
+        if each.bets and each.obligation in obligations and each.needs not in absent
     }
     counts = Counter(betting.values())
     return {name: 1 / counts[obligation] / len(counts) for name, obligation in betting.items()}
@@ -47,7 +57,10 @@ class RunEvidence:
         self._obligations = settings.claimed.obligations
         self.needed = settings.claimed.closure(settings.only or self._obligations)
         # The weights owe nothing to the schedule, so a change to that is no change to the test.
-        places = {plan.name: 1 / (2 * len(plans)) for plan in plans} | {POOL: 1 / 2}
+        places = {POOL: _POOL_WEIGHT}
+        for plan in plans:
+            places[plan.name] = _PROBLEM_WEIGHT / len(plans)
+            places[_at_given_step(plan.name)] = _GIVEN_STEP_WEIGHT / len(plans)
         adapted = bool(settings.adapted)
         never: dict[Need, bool] = {
             "batch": not batched,
@@ -69,7 +82,7 @@ class RunEvidence:
             if check.obligation in self.needed
         }
         self._pooled = {plan.name: plan.pooled for plan in plans}
-        self._tallies: dict[Source, History] = defaultdict(History)
+        self._histories: dict[Source, History] = defaultdict(History)
         self._batches = 0
         self._is_over = False
         self._stateless: set[bool] = set()
@@ -77,37 +90,40 @@ class RunEvidence:
         self.curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
 
     def history(self, source: Source) -> History:
-        return History(self._tallies[source._replace(problem=POOL)] | self._tallies[source])
+        return History(self._histories[source._replace(problem=POOL)] | self._histories[source])
 
     def shared(self) -> History:
-        """The tallies of `sample` that are common to all the problems."""
-        return self._tallies[Source(POOL)]
+        """The statistics of `sample` that are common to all the problems."""
+        return self._histories[Source(POOL)]
 
     def histories(self) -> list[History]:
-        return list(self._tallies.values())
+        return list(self._histories.values())
 
-    def add(
-        self, source: Source, results: Sequence[Result], spent: int, refusal: Refusal | None = None
-    ) -> None:
+    def add(self, source: Source, results: Sequence[Result], spent: int, given_step: bool) -> None:
+        """`given_step` marks a round at the problem's own step, where others are tried too."""
         self._batches += source.batch
+        places = self._places(source, given_step)
         for name, event, step_size in results:
             if isinstance(event, SufficientStatistics):
-                history = self._tallies[source._replace(problem=POOL) if event.shared else source]
+                history = self._histories[source._replace(problem=POOL) if event.shared else source]
                 history[type(event)] = history.of(type(event)) + event
             else:
-                self.checks[source.batch, name].add(
-                    source.problem, step_size, event, self._pooled[source.problem]
-                )
-        if refusal:
-            self._forfeit(source, refusal.chains, refusal.draws)
+                self.checks[source.batch, name].add(source.problem, step_size, event, places)
         for name in dict.fromkeys(result.check for result in results):
             self._settle(self.checks[source.batch, name], spent)
 
     def lose_trace(self, source: Source) -> None:
-        """A round was unreadable, perhaps for what it held. Bets that would meet it are void."""
+        """A round was unreadable, perhaps for what it held. So the audit's evidence there is void."""
         for each in self._through(source.batch):
             for process in each.variants.values() if each.check.needs == "paths" else ():
-                process.void(self._places(source))
+                process.void(self._places(source, given_step=True))
+
+    def forfeit(self, source: Source, refusal: Refusal, given_step: bool) -> None:
+        """The sampler raised, perhaps for what those chains held. So their e-values are 0."""
+        for each in self._through(source.batch):
+            count = refusal.chains * (1 if each.check.method == "exact starts" else refusal.draws)
+            for process in each.variants.values():
+                process.forfeit(self._places(source, given_step), count)
 
     def add_pointwise(self, finding: Finding) -> None:
         self._pointwise.append(finding)
@@ -119,13 +135,6 @@ class RunEvidence:
     def close(self) -> None:
         """No more batches will come, so their failures need wait no longer."""
         self._is_over = True
-
-    def _forfeit(self, source: Source, chains: int, draws: int) -> None:
-        """The sampler raised, perhaps for what those chains held. Every stake on them is lost."""
-        for each in self._through(source.batch):
-            count = chains if each.check.method == "exact starts" else chains * draws
-            for process in each.variants.values():
-                process.forfeit(self._places(source), count)
 
     def refutations(self) -> list[Finding]:
         """Every failure that stands: the exact ones first, and those that may not last, last."""
@@ -139,9 +148,9 @@ class RunEvidence:
             for (batch, _), each in self.checks.items()
             if each.failure
         ]
-        dependent = {batch for batch, it in failures if it.obligation == UNIVERSAL_PREMISE}
-        unsettled = self._batches < _SETTLING_BATCHES and not self._is_over
-        void = {False: False in dependent, True: bool(dependent) or unsettled}
+        dependent = {batch for batch, each in failures if each.obligation == UNIVERSAL_PREMISE}
+        is_too_soon = self._batches < _SETTLING_BATCHES and not self._is_over
+        void = {False: False in dependent, True: bool(dependent) or is_too_soon}
         found = [finding for finding in self._pointwise if finding.status == "fail"] + [
             finding
             for batch, finding in failures
@@ -149,7 +158,7 @@ class RunEvidence:
             or finding.obligation == UNIVERSAL_PREMISE
         ]
         misread = _misread(found)
-        found = [it for it in found if it.method != "trace" or it.obligation not in misread]
+        found = [each for each in found if each.method != "trace" or each.obligation not in misread]
         return sorted(found, key=lambda finding: (finding.is_statistical, finding.transient))
 
     def failures(self) -> dict[str, Finding]:
@@ -175,19 +184,19 @@ class RunEvidence:
         closed = {name for name, finding in self.failures().items() if not finding.transient}
         return {
             name
-            for (through, name), it in self.checks.items()
-            if through == batch and not it.failure and it.check.obligation not in closed
-            if it.check.method != "trace" or it.check.obligation not in misread
+            for (through, name), each in self.checks.items()
+            if through == batch and not each.failure and each.check.obligation not in closed
+            if each.check.method != "trace" or each.check.obligation not in misread
         }
 
     def open_obligations(self) -> set[str]:
         return {CHAINWISE[name].obligation for name in self.open_checks()}
 
     def log_evidence(self, source: Source, checks: Collection[str]) -> float:
-        """The most log evidence that this source alone has given to any of those checks."""
+        """The most that this source alone has given to any of those checks."""
         watching = filter(None, (self.checks.get((source.batch, name)) for name in checks))
-        leads = (each.lead(source.problem) for each in watching)
-        return max((lead for lead in leads if lead is not None), default=0)
+        places = (source.problem, _at_given_step(source.problem))
+        return max((each.log_evidence(place) for each in watching for place in places), default=0)
 
     def refuted_variants(self) -> set[str]:
         """Those that some check has shown `sample` not to be."""
@@ -216,16 +225,14 @@ class RunEvidence:
             for _, each in self._trusted()
             for bound in each.estimates.bounds()
         ]
-        best = {
-            (it.quantity, it.problem == POOL): it for _, it in sorted(every, key=lambda x: x[0])
-        }
+        every.sort(key=lambda pair: pair[0])
+        best = {(bound.quantity, bound.problem == POOL): bound for _, bound in every}
         return sorted(best.values(), key=lambda bound: (bound.problem != POOL, bound.quantity))
 
     @property
     def threshold(self) -> float:
         """The log evidence at which a curve's obligation fails."""
-        early = (it for it in self.checks.values() if it.check.bets)
-        return min((it.threshold for it in early), default=0)
+        return min((each.threshold for each in self.checks.values() if each.check.bets), default=0)
 
     def _settle(self, evidence: CheckEvidence, spent: int) -> None:
         evidence.settle(spent)
@@ -246,14 +253,15 @@ class RunEvidence:
     def _through(self, batch: bool) -> Iterator[CheckEvidence]:
         return (each for (through, _), each in self.checks.items() if through == batch)
 
-    def _places(self, source: Source) -> list[str]:
-        return [source.problem, POOL] if self._pooled[source.problem] else [source.problem]
+    def _places(self, source: Source, given_step: bool) -> list[str]:
+        pool = [POOL] if self._pooled[source.problem] else []
+        return [source.problem, *pool, *[_at_given_step(source.problem)] * given_step]
 
     def _trusted(self) -> Iterator[tuple[bool, CheckEvidence]]:
         misread = self.misread()
         for batch in (False, True):
             checks = list(self._through(batch))
-            if any(it.failure and it.check.obligation == UNIVERSAL_PREMISE for it in checks):
+            if any(each.failure and each.check.obligation == UNIVERSAL_PREMISE for each in checks):
                 return
             for each in checks:
                 if each.check.method != "trace" or each.check.obligation not in misread:
@@ -263,4 +271,4 @@ class RunEvidence:
 def _misread(failures: list[Finding]) -> set[str]:
     """The obligations that a trace cannot show, because a premise of its reading is false."""
     false = {finding.obligation for finding in failures if not finding.is_statistical}
-    return {name for name, it in OBLIGATIONS.items() if false & set(it.requires)}
+    return {name for name, each in OBLIGATIONS.items() if false & set(each.requires)}

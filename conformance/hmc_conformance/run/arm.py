@@ -80,29 +80,30 @@ class Arm:
     @property
     def largest_round(self) -> int:
         by_cache = min(LARGEST_ROUND, CACHED_NUMBERS / self.plan.dimension)
-        longest = self.chain_length() if not self.batch_size else 0
+        longest = self.chain_length(self.spent) if not self.batch_size else 0
         return max(int(min(max(by_cache, longest), MOST_NUMBERS / self._numbers_each())), 1)
 
-    def chain_length(self) -> int:
+    def chain_length(self, spent: int) -> int:
         """A bias of δ shows soonest in about 1/δ chains of length 1/δ, so both grow as √n.
 
-        A coordinate that has never moved gets one long chain to move in.
+        `spent` is n, the transitions so far at this choice of step. A coordinate that has never
+        moved gets one long chain to move in.
         """
         moves = self.stats.moves_by_coordinate
         is_suspect = self.stats.moves >= SUSPECT_MOVES and not moves.all()
         if is_suspect and self._longest_chain < LONG_CHAIN and not self.batch_size:
             return LONG_CHAIN
-        return self.plan.chain_length or 2 + math.isqrt(self.spent) // 2
+        return self.plan.chain_length or 2 + math.isqrt(spent) // 2
 
-    def rounds(self, step: int, size: int) -> list[Round]:
+    def rounds(self, step: int, size: int, length: int) -> list[Round]:
         """Rounds at that step that take `size` transitions, or as near below it as chains allow."""
         if self.batch_size:
             chains = 2 * self.batch_size
-            length = min(self.chain_length(), size // chains)
+            length = min(length, size // chains)
             length = max(1, min(length, int(MOST_NUMBERS / self._numbers_each() / chains)))
             return [self.round(step, chains, length) for _ in range(size // (chains * length))]
         count = math.ceil(size / self.largest_round)
-        length = min(self.chain_length(), size // count)
+        length = min(length, size // count)
         return [self.round(step, size // count // length, length) for _ in range(count)]
 
     def round(self, step: int, chains: int, draws: int) -> Round:
@@ -118,6 +119,7 @@ class Arm:
             RunChains(kind, self.index, scale_of(step), chains, draws, traced),
             audit=self.is_audited,
             traceable=self.traceable,
+            given_step=self.free_step and step == 0,
             keep=keep,
             burn_in=autocorrelation_time and BURN_IN * autocorrelation_time,
             frozen=self._is_frozen(),

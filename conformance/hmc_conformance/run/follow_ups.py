@@ -64,7 +64,7 @@ class FollowUps:
         if arm.source.batch in self._resumed:
             return []
         self._resumed.add(arm.source.batch)
-        longest = max(LONGEST_CHAIN, arm.chain_length())
+        longest = max(LONGEST_CHAIN, arm.chain_length(arm.spent))
         affordable = min(RESUMED_FRACTION * left / (2 * RESUMED_CHAINS), arm.largest_round)
         draws = int(min(longest, affordable))
         if draws < SHORTEST_LONG_CHAIN:

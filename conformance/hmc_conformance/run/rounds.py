@@ -26,6 +26,8 @@ class Round(NamedTuple):
     traceable: bool = False
     # Only the trace is to be judged, since the draws have been.
     audit_only: bool = False
+    # It is at the problem's own step size, where others are tried too.
+    given_step: bool = False
     # The record is wanted, to find causes in.
     keep: bool = False
     # The chains are long ones, along which a bias is to be measured.

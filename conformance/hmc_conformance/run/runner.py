@@ -223,7 +223,9 @@ class _Run:
             self._evidence.lose_trace(task.source)
         if outcome.stateless:
             self._evidence.rule_out_hidden_state(task.source.batch)
-        self._evidence.add(task.source, outcome.results, self._spent, outcome.refusal)
+        if outcome.refusal:
+            self._evidence.forfeit(task.source, outcome.refusal, task.given_step)
+        self._evidence.add(task.source, outcome.results, self._spent, task.given_step)
         if self._progress:
             self._progress(self._spent, self._settings.budget or self._spent)
         self._schedule.update(task, outcome, self._estimate)

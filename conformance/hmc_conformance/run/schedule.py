@@ -71,7 +71,7 @@ class _Account:
         else:
             step = search.tuned() if self.step is Step.TUNED else search.given()
         before = self.arm.spent
-        rounds = self.arm.rounds(step, size)
+        rounds = self.arm.rounds(step, size, self.arm.chain_length(self.spent))
         self.credit -= self.arm.spent - before
         self.spent += self.arm.spent - before
         self.turns += 1
@@ -181,7 +181,7 @@ class ChainSchedule(Schedule):
                 arm = account.arm
                 account.credit += size * weights[arm] * account.fraction
                 worthwhile = min(ROUND_GROWTH * account.spent, LARGE_ROUND * size)
-                if arm.chain_length() > size:
+                if arm.chain_length(account.spent) > size:
                     worthwhile = ROUND_GROWTH * account.spent
                 most = min(left, allowances[arm])
                 least = max(arm.smallest_round, min(worthwhile, most))

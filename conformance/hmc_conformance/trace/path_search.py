@@ -17,11 +17,15 @@ _LONGEST_INTERRUPTION = 4
 
 
 class FoundPaths(NamedTuple):
-    """The first and last rows of the paths of two points or more, and the rows that are on one."""
+    """The first and last rows of the paths of two points or more, and the rows that are on one.
+
+    Three calls `in_line` are part of some path, even if it does not leave from the state.
+    """
 
     first: Integers
     last: Integers
     on_path: Flags
+    in_line: Flags
 
 
 class OnePathEach(NamedTuple):
@@ -66,9 +70,8 @@ def find_paths(continues: Continues, state: Integers, stop: Integers) -> FoundPa
     on_path = np.cumsum(joins[:count]) > 0
     opens = (last > first) & ~on_path[first]
     on_path[first[opens]] = True
-    # Three calls in line are part of some path, even if it does not leave from the state.
-    on_path |= straight[:count] | straight[1:] | np.append(straight[2:], False)
-    return FoundPaths(first[opens], last[opens], on_path)
+    in_line = straight[:count] | straight[1:] | np.append(straight[2:], False)
+    return FoundPaths(first[opens], last[opens], on_path, in_line)
 
 
 def one_path_each(
@@ -88,7 +91,7 @@ def one_path_each(
     lone = lone[np.lexsort([climb[lone] < HOPELESS_ENERGY, ~np.isin(lone, drawn), state[lone]])]
     place = np.arange(len(lone)) - np.searchsorted(state[lone], state[lone])
     chosen = lone[place < missing[state[lone]]]
-    stray = ~found.on_path
+    stray = ~(found.on_path | found.in_line)
     stray[chosen] = False
     return OnePathEach(np.sort(np.concatenate([found.first, chosen])), stray)
 

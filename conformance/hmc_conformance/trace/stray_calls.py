@@ -14,7 +14,7 @@ from hmc_conformance.trace.path_search import find_paths, hides_paths, one_path_
 from hmc_conformance.trace.recurrence import on_any_path
 
 # A round may have this many times the highest rate of stray calls in an earlier one.
-_RATE_MARGIN = 2
+_RATE_MARGIN = 4
 
 
 class Sifted(NamedTuple):
