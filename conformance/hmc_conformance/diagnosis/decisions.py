@@ -1,28 +1,36 @@
 """What the decisions on traced paths show of the accept step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from hmc_conformance.causes import named
 from hmc_conformance.checks.chains.acceptance import judged
 from hmc_conformance.diagnosis.hypotheses import MATRICES
-from hmc_conformance.diagnosis.kernel import Kernel, Terms
-from hmc_conformance.diagnosis.likelihood import FLOOR, SURE, Likelihood, fit_by_problem, is_pattern
+from hmc_conformance.diagnosis.kernel import HypotheticalKernel, Terms
+from hmc_conformance.diagnosis.likelihood import (
+    LEAST_PROBABILITY,
+    Fit,
+    Likelihood,
+    fit_by_problem,
+    is_pattern,
+    log_probability,
+)
+from hmc_conformance.diagnosis.rounds import grouped, num_transitions
 from hmc_conformance.numerics import norm, total
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
-ACCEPT_STEP = ("rule", "energy_error", "last")
-# The terms that only a trace shows: the error of all the steps but the last; what K gains if the
-# last kick ignores a jitter; and what the last transition left behind, less this one's start.
-_TRACED = ("earlier_steps", "unjittered_kick", "old_K", "old_U")
-_DECISIONS = 20_000  # that are fitted, in all
-_FORBIDDEN = 1 / 2000  # the share of decisions that rounding may put on the wrong side of a rule
+# These are the fields that any accept probability shows.
+ACCEPT_STEP = ("rule", "energy_error", "last", "kinetic_change")
+# This many decisions are fitted, in all.
+_MOST_DECISIONS = 20_000
+# Rounding may put this share of the decisions on the wrong side of a rule.
+_SHARE_FORBIDDEN = 1 / 2000
+# A refresh that the trace does not show is averaged over this many draws of it.
+_REFRESH_DRAWS = 32
 
 
 def terms(
@@ -30,10 +38,12 @@ def terms(
 ) -> Terms:
     """What an accept step's ΔH may be made of. `z` and `last` are the path's whitened momenta.
 
-    `kick` is the time of its outer kicks, if that is not half of the problem's step.
+    `kick` is the time of its outer kicks, if that is not half of the problem's step. The terms
+    that only a trace shows are 0.
     """
     kick = problem.step_size / 2 if kick is None else kick
-    opening, closing = start.gradient * kick, end.gradient * kick
+    opening = start.gradient * kick
+    closing = end.gradient * kick
     momenta = np.array([z, last]) @ problem.root.T
     positions = np.array([start.position, end.position]) @ problem.inverse_root
 
@@ -48,92 +58,110 @@ def terms(
         "last kick": total(last * closing),
         "last kick²": norm(closing) ** 2 / 2,
         "stale_kick": (norm(last + closing - opening) ** 2 - norm(last) ** 2) / 2,
-        **dict.fromkeys(_TRACED, np.zeros(len(z))),
+        **dict.fromkeys(("earlier_steps", "unjittered_kick", "old_K", "old_U"), np.zeros(len(z))),
     }
 
 
-def accept_step(groups: list[list[Observation]]) -> Iterator[Cause]:
-    tables = {group[0].problem.name: _joined(list(map(_decided, group))) for group in groups}
-    share = _DECISIONS / max(sum(len(table["U"]) for table in tables.values()), _DECISIONS)
-    tables = {
-        name: {key: column[: int(share * len(column))] for key, column in table.items()}
-        for name, table in tables.items()
+def fit_decisions(rounds: list[Observation]) -> Fit:
+    shows = list(ACCEPT_STEP)
+    tables = [observed.transitions for observed in rounds]
+    if any(table.trajectories.inner for table in tables):
+        shows.append("refresh_energy")
+    # MALA is written with no momentum, so its author knows ΔK as the Hastings term.
+    if all(observed.trajectory == "any" for observed in rounds) and all(
+        (table.length == 1).all() for table in tables
+    ):
+        shows[shows.index("kinetic_change")] = "hastings_term"
+    return fit_by_problem(decisions_of(rounds), lambda parts: view(parts, shows))
+
+
+def decisions_of(rounds: list[Observation]) -> dict[str, list[Terms]]:
+    """One table for each name of a problem."""
+    share = _MOST_DECISIONS / max(num_transitions(rounds), _MOST_DECISIONS)
+    return {
+        name: [_joined([_of_round(observed, share) for observed in group])]
+        for name, group in grouped(rounds, lambda observed: observed.problem.name).items()
     }
-    yield from fit_by_problem(tables, _view)
 
 
-def unequal_totals(rounds: list[Observation]) -> Iterator[Cause]:
-    """Points show only the product of the kicks' and the drifts' totals. Where those differ, each
-    momentum is read at a wrong scale, and the decisions follow K at the true one.
-    """
-    momenta = [it.transitions.start_momentum[it.transitions.known] for it in rounds]
-    if any(map(len, momenta)):
-        squares = np.square(np.concatenate(momenta, axis=None))
-        ratio, view = squares.mean(), _view(list(map(_decided, rounds)))
-        is_off = (ratio - 1) ** 2 * len(squares) / 2 > SURE**2
-        rescaled = Kernel(energy_error=lambda terms: terms["U"] + terms["K"] / ratio)
-        if is_off and view.leaves_pattern(Kernel()) and not view.leaves_pattern(rescaled):
-            text = f"Its drifts add up to about {ratio:.2g} times its kicks."
-            yield named("step-size", text, valid=True)
-
-
-def _decided(observation: Observation) -> Terms:
-    table, moved, previous = observation.transitions, observation.moved, observation.previous
-    z, last = table.start_momentum, table.end_momentum
+def _of_round(observed: Observation, share: float) -> Terms:
+    table = observed.transitions
+    z = table.start_momentum
+    last = table.end_momentum
     kick = table.step_size[:, None] * table.trajectories.splitting.opening.kick
-    found = terms(observation.problem, observation.starts, z, table.end, last, kick)
+    found = dict(terms(observed.problem, observed.starts, z, table.end, last, kick))
+    found["inner_refreshes"] = found["U"] + found["K"] - table.energy_error
+    found["K"] = table.energy_error - found["U"]
     earlier = table.trajectories.energy_error[table.first + table.proposal - 2]
-    rest = (
-        table.end.gradient * kick * (1 - observation.problem.step_size / table.step_size)[:, None]
-    )
-    found = {
-        **found,
-        "K": table.energy_error - found["U"],  # without what refreshes within the path changed
-        "earlier_steps": np.where(table.proposal > 1, earlier, 0),
-        "unjittered_kick": total(rest * (last + rest / 2)),
-    }
+    found["earlier_steps"] = np.where(table.proposal > 1, earlier, 0)
+    lost = table.end.gradient * kick * (1 - observed.problem.step_size / table.step_size)[:, None]
+    found["unjittered_kick"] = total(lost * (last + lost / 2))
     # The K that a state carries is that of the move which led to it, if there has been one.
     index = np.arange(len(z))
-    arrival = np.maximum.accumulate(np.where(previous(moved), index, 0))
+    arrival = np.maximum.accumulate(np.where(observed.previous(observed.moved), index, 0))
     carried = (norm(last[arrival - 1]) ** 2 - norm(z) ** 2) / 2
-    past = {
-        "old_K": np.where(arrival > index - index % observation.shape[1], carried, np.nan),
-        "old_U": previous(np.where(moved, 0, found["U"])),
-        "first normal": z[:, 0],
-        "accepted": 1.0 * moved,
-    }
-    usable = judged(observation) & np.isfinite(past["old_U"])
-    return {name: column[usable] for name, column in {**found, **past}.items()}
+    found["old_K"] = np.where(arrival > index - index % observed.shape[1], carried, np.nan)
+    found["old_U"] = observed.previous(np.where(observed.moved, 0, found["U"]))
+    found["first_refresh"] = _first_refresh(observed)
+    found["first normal"] = z[:, 0]
+    found["accepted"] = 1.0 * observed.moved
+    rows = np.flatnonzero(judged(observed) & np.isfinite(found["old_U"]))
+    rows = rows[: int(share * len(rows))]
+    return {name: column[..., rows] for name, column in found.items()}
+
+
+def _first_refresh(observed: Observation) -> Floats:
+    """Draws of what K would gain in a refresh before the first step, like those between steps.
+
+    A refresh is reversible, so the momentum before it is a refresh of the one after it.
+    """
+    z = observed.transitions.start_momentum
+    shape = _REFRESH_DRAWS, len(z)
+    inner = observed.transitions.trajectories.inner
+    if not inner or not inner.products.count.any():
+        return np.zeros(shape)
+    persistence = inner.products.summed().persistence()
+    fresh = np.sqrt(1 - persistence**2)
+    along = persistence * norm(z) + fresh * observed.rng.standard_normal(shape)
+    across = fresh**2 * observed.rng.gamma((z.shape[1] - 1) / 2, 2, shape)
+    return np.asarray((norm(z) ** 2 - along**2 - across) / 2)
 
 
 def _joined(tables: Sequence[Terms]) -> Terms:
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return {name: np.hstack([table[name] for table in tables]) for name in tables[0]}
 
 
-def _view(tables: Sequence[Terms]) -> Likelihood:
+def view(tables: Sequence[Terms], shows: Collection[str]) -> Likelihood:
     whole = _joined(tables)
 
-    def log_likelihood(kernel: Kernel) -> float:
-        """A kernel that cannot say, which is a chance of NaN, scores as a coin does."""
-        chances = np.nan_to_num(_of_outcomes(whole, kernel.chance(whole)), nan=1 / 2)
-        return float(np.log(np.maximum(chances, FLOOR)).sum())
+    def log_likelihood(kernel: HypotheticalKernel) -> float:
+        """A kernel that cannot say, which is a probability of NaN, scores as a coin does."""
+        return log_probability(np.nan_to_num(_of_outcomes(whole, _alpha(whole, kernel)), nan=1 / 2))
 
-    def leaves_pattern(kernel: Kernel) -> bool:
-        return any(_leaves_pattern(table, kernel.chance(table)) for table in [whole, *tables])
+    def leaves_pattern(kernel: HypotheticalKernel) -> bool:
+        return any(_leaves_pattern(table, _alpha(table, kernel)) for table in [whole, *tables])
 
-    return Likelihood(ACCEPT_STEP, log_likelihood, leaves_pattern)
-
-
-def _of_outcomes(table: Terms, chance: Floats) -> Floats:
-    return np.where(table["accepted"], chance, 1 - chance)
+    return Likelihood(shows, log_likelihood, leaves_pattern)
 
 
-def _leaves_pattern(table: Terms, chance: Floats) -> bool:
+def _alpha(table: Terms, kernel: HypotheticalKernel) -> Floats:
+    """A mean over a few draws cannot show that an outcome is impossible."""
+    alpha = kernel.accept_probability(table)
+    if alpha.ndim == 1:
+        return alpha
+    return np.asarray(alpha.mean(axis=0).clip(_SHARE_FORBIDDEN, 1 - _SHARE_FORBIDDEN))
+
+
+def _of_outcomes(table: Terms, alpha: Floats) -> Floats:
+    return np.where(table["accepted"], alpha, 1 - alpha)
+
+
+def _leaves_pattern(table: Terms, alpha: Floats) -> bool:
     """Whether the decisions break the rule, or still follow anything that was measured."""
-    if (_of_outcomes(table, chance) <= FLOOR).sum() > _FORBIDDEN * len(chance):
+    if (_of_outcomes(table, alpha) <= LEAST_PROBABILITY).sum() > _SHARE_FORBIDDEN * len(alpha):
         return True
-    columns = [column for name, column in table.items() if name != "accepted"]
-    measured = np.nan_to_num(np.tanh([*columns, table["U"] + table["K"], 4 * chance - 2]))
-    features = np.vstack([np.ones(len(chance)), measured, measured**2 - 1 / 2])
-    surprise, variance = np.nan_to_num([table["accepted"] - chance, chance * (1 - chance)])
-    return is_pattern(features @ surprise, features**2 @ variance)
+    columns = [table[name] for name in table if name not in ("accepted", "first_refresh")]
+    measured = np.nan_to_num(np.tanh([*columns, table["U"] + table["K"], 4 * alpha - 2]))
+    features = np.vstack([np.ones(len(alpha)), measured, measured**2 - 1 / 2])
+    surprise = np.nan_to_num(table["accepted"] - alpha)
+    return is_pattern(features @ surprise, features**2 @ np.nan_to_num(alpha * (1 - alpha)))

@@ -1,12 +1,12 @@
 """The reference's kernel with each part open to change, and a hypothesis as one such change."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hmc_conformance.causes import named
+from hmc_conformance.causes import CauseId, named
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.schema import Cause
 from hmc_reference.arithmetic import FLOAT64, Floats
@@ -15,20 +15,26 @@ from hmc_reference.leapfrog import drift, kick
 from hmc_reference.nuts import in_proportion
 
 Terms = Mapping[str, Floats]
-_ONE, _NEAR_ONE = 1e-13, 1e-3  # between these, a factor is shown as a difference from 1
+OfTerms = Callable[[Terms], Any]
+OfHalves = Callable[[Floats, Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """The defaults are the reference. A number is a factor, and may be an array of them."""
+class HypotheticalKernel:
+    """The defaults are the reference. A number is a factor, and may be an array of them.
+
+    A `noise`, a `covariance` or a `jump` of None is whichever suits the observations best.
+    """
 
     # The path
     step_size: Callable[[Problem], float] = lambda problem: problem.step_size
     inverse_mass: Callable[[Problem], Floats] = lambda problem: problem.inverse_mass
+    has_unlisted_mass: bool = False
     drift_first: bool = False
-    num_steps: Any = None
+    num_steps: Any = None  # None stands for the problem's
     drifts: Any = 1
     kicks: Any = 1
+    arithmetic: Literal["float64", "float32"] = "float64"
     # On half-kicks: the two of each step, the two at the ends of the path, and all the others
     opening: Any = 1
     closing: Any = 1
@@ -40,24 +46,51 @@ class Kernel:
     within: Any = 1
     after: Any = 1
     final: Any = 1
-    # The whitened momentum: its mean, as weights on `momenta.memory`, and its covariance
-    leaning: Mapping[str, float] | None = None
-    covariance: Callable[[Problem], Floats] = lambda problem: problem.mass
+    # What becomes of a path that meets a point where U is not finite
+    at_wall: Literal["rejected", "accepted", "other force", "skips NaN"] = "rejected"
+    # What the step size and the length are chosen from
+    step_follows: Literal["nothing", "state", "past"] = "nothing"
+    length_follows: Literal["nothing", "state", "past"] = "nothing"
+    # The whitened momentum is `leaning` + c `kept` + `fresh(c)` × noise. The first two are weights
+    # on `momenta.memories`, and the persistence c is estimated on each problem.
+    leaning: Mapping[str, float] = field(default_factory=dict)
+    kept: Mapping[str, float] = field(default_factory=dict)
+    fresh: Callable[[Floats], Floats] = lambda c: np.sqrt(1 - c**2)
+    noise: Literal["normal", "clipped"] | None = "normal"
+    covariance: Callable[[Problem], Floats] | None = lambda problem: problem.mass
     scale: float = 1
-    # The accept step, on `decisions.terms`
+    has_stale_mass: bool = False
+    # The drifts' total over the kicks'. A trace shows it as a factor on both K and the variance.
+    drift_per_kick: float = 1
+    # The accept step, on `decisions.terms`. In a path of one step, ΔK is the Hastings term.
     rule: AcceptRule = metropolis
-    energy_error: Callable[[Terms], Floats] = lambda terms: terms["U"] + terms["K"]
-    # The states that become draws: a key of `paths.recordings`
+    energy_error: OfTerms = lambda terms: terms["U"] + terms["K"]
+    kinetic_change: OfTerms = lambda terms: terms["K"]
+    hastings_term: OfTerms = lambda terms: terms["K"]
+    refresh_energy: OfTerms = lambda terms: 0
+    # The draws: the states that are recorded (see `recordings`), and how they are handed over
     recording: str = "every state"
-    # A tree's growth: what is done to each U-turn test, which is a `stops.Test`
-    test: Callable[[Any], Any] = lambda test: test
-    stops_at: Callable[[Floats, Floats], Any] = np.minimum  # of the inner and the outer end
+    returns_start: bool = False
+    is_transposed: bool = False
+    storage: Literal["float64", "float32"] = "float64"
+    # What the optional functions answer
+    is_repeatable: bool = True
+    flips_momentum: bool = False
+    # A tree's growth. `test` alters the `stops.UTurnTests`, and `stops_at` joins their two ends.
+    same_direction: float = 1 / 2
+    test: Callable[[Any], Any] = lambda tests: tests
+    stops_at: OfHalves = np.minimum
     # A tree's draw: weights from ΔH and the step, and chances from the weights of two halves
     weight: Callable[[Floats, Any], Floats] = lambda energy_error, step: np.exp(-energy_error)
-    jump: Callable[[Floats, Floats], Floats] | None = None  # None is either valid rule
-    subtree_jump: Callable[[Floats, Floats], Floats] = in_proportion
-    total: Callable[[Floats, Floats], Floats] = np.add
-    subtree_total: Callable[[Floats, Floats], Floats] = np.add
+    jump: OfHalves | None = None
+    subtree_jump: OfHalves = in_proportion
+    total: OfHalves = np.add
+    subtree_total: OfHalves = np.add
+    draws_from_turned: bool = False
+    ends_at_limit: bool = False
+    # A window: the odds of each number of steps behind the start, and the energy in a weight
+    placement: Callable[[Any, Any], Any] = lambda behind, length: np.ones_like(behind)
+    window_energy: OfTerms = lambda terms: terms["U"] + terms["K"]
 
     def opened(self, p: Floats, impulse: Floats, share: Any) -> Floats:
         """The momentum after a step's first half-kick. `impulse` is ε∇U."""
@@ -67,14 +100,18 @@ class Kernel:
     def closed(self, p: Floats, impulse: Floats, share: Any) -> Floats:
         return np.asarray(kick(p, impulse, self.kicks * self.closing * share / 2) * self.after)
 
+    def length(self, problem: Problem) -> Any:
+        return problem.num_steps if self.num_steps is None else self.num_steps
+
     def integrate(self, problem: Problem, q: Floats, p: Floats) -> Floats:
         """Φ(q, p), as one array."""
-        size, inverse_mass = self.step_size(problem), self.inverse_mass(problem)
-        count = np.rint(problem.num_steps if self.num_steps is None else self.num_steps)
+        size = self.step_size(problem)
+        inverse_mass = self.inverse_mass(problem)
+        count = np.rint(self.length(problem))
         end: Any = np.nan
-        for k in range(1, int(np.max(count)) + 1):
-            opening = self.first if k == 1 else self.interior
-            closing = np.where(k == count, self.last, self.interior)
+        for step in range(1, int(np.max(count)) + 1):
+            opening = self.first if step == 1 else self.interior
+            closing = np.where(step == count, self.last, self.interior)
             if self.drift_first:
                 q = drift(q, p @ inverse_mass, self.drifts * size / 2)
                 impulse = size * problem.gradient(q)
@@ -85,24 +122,29 @@ class Kernel:
                 q = drift(q, p @ inverse_mass, self.drifts * size)
                 p = self.closed(p, size * problem.gradient(q), closing)
             here = np.concatenate(np.broadcast_arrays(q, p * self.final), axis=-1)
-            end = np.where(k == count, here, end)
+            end = np.where(step == count, here, end)
         return np.asarray(end)
 
-    def chance(self, terms: Terms) -> Floats:
+    def accept_probability(self, terms: Terms) -> Floats:
         """α. A last half-kick of the wrong size changes only K, so it shows here."""
         lost = 1 - self.last
-        kinetic = lost * terms["last kick"] + lost**2 * terms["last kick²"]
-        return np.asarray(self.rule(self.energy_error(terms) + kinetic, FLOAT64))
+        kinetic = self.kinetic_change({**terms, "K": self.hastings_term(terms)})
+        kinetic = kinetic + lost * terms["last kick"] + lost**2 * terms["last kick²"]
+        kinetic = kinetic / self.drift_per_kick + self.refresh_energy(terms)
+        return np.asarray(self.rule(self.energy_error({**terms, "K": kinetic}), FLOAT64))
+
+
+REFERENCE = HypotheticalKernel()
 
 
 class Hypothesis(NamedTuple):
-    """A cause, what to say of it, and the fields of `Kernel` that it changes.
+    """A cause, what to say of it, and the fields of `HypotheticalKernel` that it changes.
 
     If `changes` is a function, its argument is fitted from the values in `grid`, and `text` has a
     place for it. If it `varies`, each path has its own. A `valid` change keeps π.
     """
 
-    cause: str
+    cause: CauseId
     text: str
     changes: Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
     grid: tuple[float, ...] = (-1, 0, 0.1, 0.5, 1, 2, 4)
@@ -117,16 +159,10 @@ class Hypothesis(NamedTuple):
         return self.changes(value) if callable(self.changes) else self.changes
 
     def shows_in(self, fields: Collection[str]) -> bool:
-        return any(field in fields for field in self._changes(1))
+        return any(name in fields for name in self._changes(1))
 
-    def kernel(self, base: Kernel, value: Any = 1) -> Kernel:
+    def kernel(self, base: HypotheticalKernel = REFERENCE, value: Any = 1) -> HypotheticalKernel:
         return replace(base, **self._changes(value))
 
-    def named(self, value: str = "") -> Cause:
-        return named(self.cause, self.text.format(value), valid=self.valid)
-
-
-def factor_text(factor: float) -> str:
-    if _ONE < abs(factor - 1) < _NEAR_ONE:
-        return f"1 {'+' if factor > 1 else '-'} {abs(factor - 1):.2g}"
-    return f"{round(factor, 5) + 0:.4g}"
+    def named(self, value: str = "", addition: str = "") -> Cause:
+        return named(self.cause, f"{self.text.format(value)} {addition}".strip(), valid=self.valid)

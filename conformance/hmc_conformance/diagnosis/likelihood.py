@@ -7,28 +7,48 @@ import numpy as np
 import scipy  # which loads `optimize` only when it is used
 
 from hmc_conformance.diagnosis.hypotheses import HYPOTHESES
-from hmc_conformance.diagnosis.kernel import Hypothesis, Kernel
+from hmc_conformance.diagnosis.kernel import REFERENCE, Hypothesis, HypotheticalKernel
 from hmc_conformance.schema import Cause
 
-SURE = 5  # standard errors, for a pattern
-FLOOR = 1e-5  # the chance allowed to an outcome that a kernel forbids
-# In natural logarithms of a likelihood ratio: the lead that is needed over the reference, and over
-# another cause; and what a fitted number must gain.
-DECISIVE, _MARGIN, _PARAMETER = 12, 6, 7
-_DIGITS = 2  # decimals, to which a number is fitted and shown
+# A sum that should be 0 is a pattern when it is this many standard errors from 0.
+PATTERN_ERRORS = 5
+# An outcome that a kernel forbids is given this probability, so that one cannot decide a fit.
+LEAST_PROBABILITY = 1e-5
+# A hypothesis must beat the reference by this much, in natural logarithms of a likelihood ratio.
+DECISIVE = 12
+# It must beat every other cause by this much.
+_MARGIN = 6
+# A fitted number costs a hypothesis this much, so that a fixed one which is as good wins.
+NUMBER_PENALTY = 7
+# A number is fitted and shown to this many decimals.
+_DECIMALS = 2
 
 Data = TypeVar("Data")
 
 
 class Likelihood(NamedTuple):
-    """Observations that show those fields of `Kernel`, on one problem or on several."""
+    """Observations that show those fields of `HypotheticalKernel`.
+
+    A view that estimates numbers of its own subtracts 1 for each, as Akaike's criterion does.
+    """
 
     shows: Collection[str]
-    log_likelihood: Callable[[Kernel], float]
-    leaves_pattern: Callable[[Kernel], bool]
+    log_likelihood: Callable[[HypotheticalKernel], float]
+    leaves_pattern: Callable[[HypotheticalKernel], bool]
 
 
-class _Fit(NamedTuple):
+class Fit(NamedTuple):
+    """Whether the observations depart from the reference, and the cause if one explains that."""
+
+    departs: bool = False
+    cause: Cause | None = None
+
+    @property
+    def causes(self) -> list[Cause]:
+        return [self.cause] if self.cause else []
+
+
+class _Score(NamedTuple):
     score: float
     row: Hypothesis
     value: float
@@ -36,48 +56,81 @@ class _Fit(NamedTuple):
 
 def is_pattern(sums: Any, variances: Any) -> bool:
     """For sums whose mean should be 0. The 1 keeps a few rare events from counting as many."""
-    return bool((np.abs(sums) > SURE * np.sqrt(variances + 1)).any())
+    return bool((np.abs(sums) > PATTERN_ERRORS * np.sqrt(variances + 1)).any())
 
 
-def fit_likeliest(view: Likelihood) -> list[Cause]:
-    if not view.leaves_pattern(Kernel()):
-        return []
-    fits = [_fit(view, row) for row in HYPOTHESES if row.shows_in(view.shows)]
-    score, row, value = max(fits, key=lambda fit: fit.score)
-    # A rival with a number to fit often holds the winner as a special case, so it may tie.
-    rivals = [
-        fit.score + (_MARGIN if fit.row.is_fitted <= row.is_fitted else _PARAMETER / 2)
-        for fit in fits
-        if fit.row.cause != row.cause
+def log_probability(probabilities: Any) -> float:
+    return float(np.log(np.fmax(probabilities, LEAST_PROBABILITY)).sum())
+
+
+def coin_tosses(
+    field: str, heads: Any, probability: Callable[[HypotheticalKernel], float]
+) -> Likelihood:
+    """The view of independent outcomes that all have one probability."""
+
+    def log_likelihood(kernel: HypotheticalKernel) -> float:
+        return log_probability(np.where(heads, probability(kernel), 1 - probability(kernel)))
+
+    def leaves_pattern(kernel: HypotheticalKernel) -> bool:
+        chance = probability(kernel)
+        return is_pattern(np.sum(heads - chance), len(heads) * chance * (1 - chance))
+
+    return Likelihood([field], log_likelihood, leaves_pattern)
+
+
+def jointly(views: Sequence[Likelihood], shows: Collection[str]) -> Likelihood:
+    return Likelihood(
+        shows,
+        lambda kernel: sum(view.log_likelihood(kernel) for view in views),
+        lambda kernel: any(view.leaves_pattern(kernel) for view in views),
+    )
+
+
+def fit_likeliest(
+    view: Likelihood, base: HypotheticalKernel = REFERENCE, addition: str = ""
+) -> Fit:
+    if not view.leaves_pattern(base):
+        return Fit()
+    scores = [_score(view, base, row) for row in HYPOTHESES if row.shows_in(view.shows)]
+    score, row, value = max(scores, key=lambda scored: scored.score)
+    # An alternative with a number to fit often holds the winner as a special case, so it may tie.
+    bars = [
+        other.score + (_MARGIN if other.row.is_fitted <= row.is_fitted else NUMBER_PENALTY / 2)
+        for other in scores
+        if other.row.cause != row.cause
     ]
-    if score < max([view.log_likelihood(Kernel()) + DECISIVE, *rivals]):
-        return []
-    if view.leaves_pattern(row.kernel(Kernel(), value)):
-        return []
-    return [row.named(f"about {round(value, _DIGITS) + 0:g}")]
+    is_clear = score >= max([view.log_likelihood(base) + DECISIVE, *bars])
+    if not is_clear or view.leaves_pattern(row.kernel(base, value)):
+        return Fit(departs=True)
+    return Fit(departs=True, cause=row.named(f"about {round(value, _DECIMALS) + 0:g}", addition))
 
 
-def fit_by_problem(
-    data: Mapping[str, Data], view: Callable[[Sequence[Data]], Likelihood]
-) -> list[Cause]:
+def fit_by_problem(data: Mapping[str, list[Data]], view: Callable[[list[Data]], Likelihood]) -> Fit:
     """One hypothesis for all the problems or, failing that, for those where the reference fails."""
-    if not data or (causes := fit_likeliest(view(list(data.values())))):
-        return causes if data else []
-    odd = {name: each for name, each in data.items() if view([each]).leaves_pattern(Kernel())}
-    causes = fit_likeliest(view(list(odd.values()))) if 0 < len(odd) < len(data) else []
-    where = f" That is only on: {'; '.join(odd)}."
-    return [cause.model_copy(update={"text": cause.text + where}) for cause in causes]
+
+    def view_of(names: Collection[str]) -> Likelihood:
+        return view([part for name in names for part in data[name]])
+
+    fit = fit_likeliest(view_of(data)) if data else Fit()
+    if fit.cause or not fit.departs:
+        return fit
+    departing = [name for name in data if view_of([name]).leaves_pattern(REFERENCE)]
+    if not 0 < len(departing) < len(data):
+        return fit
+    addition = f"That is only on: {'; '.join(departing)}."
+    return fit._replace(cause=fit_likeliest(view_of(departing), addition=addition).cause)
 
 
-def _fit(view: Likelihood, row: Hypothesis) -> _Fit:
+def _score(view: Likelihood, base: HypotheticalKernel, row: Hypothesis) -> _Score:
     def cost(value: float) -> float:
-        return float(np.fmin(-view.log_likelihood(row.kernel(Kernel(), value)), np.inf))
+        return float(np.fmin(-view.log_likelihood(row.kernel(base, value)), np.inf))
 
     if not row.is_fitted:
-        return _Fit(-cost(1), row, 1)
+        return _Score(-cost(1), row, 1)
     costs = list(map(cost, row.grid))
-    i = int(np.argmin(costs))
-    bounds = row.grid[max(i - 1, 0)], row.grid[min(i + 1, len(costs) - 1)]
-    found = scipy.optimize.minimize_scalar(cost, bounds=bounds, options={"xatol": 10**-_DIGITS / 4})
-    least, value = min((costs[i], row.grid[i]), (found.fun, found.x))
-    return _Fit(-least - _PARAMETER, row, float(value))
+    best = int(np.argmin(costs))
+    bounds = row.grid[max(best - 1, 0)], row.grid[min(best + 1, len(costs) - 1)]
+    tolerance = 10**-_DECIMALS / 4
+    found = scipy.optimize.minimize_scalar(cost, bounds=bounds, options={"xatol": tolerance})
+    least, value = min((costs[best], row.grid[best]), (found.fun, found.x))
+    return _Score(-least - NUMBER_PENALTY, row, float(value))

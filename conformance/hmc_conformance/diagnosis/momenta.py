@@ -1,166 +1,241 @@
-"""What the momenta that traced paths began with show of their law, and of the first half-kick."""
+"""What the momenta of traced paths show of their law, and of the first half-kick.
 
-from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import Any, NamedTuple
+There is one model for them all, so a hypothesis must account for their mean, their dependence on
+the past, their covariance and their shape at once.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from hmc_conformance.causes import named
-from hmc_conformance.checks.chains.momentum import memories
-from hmc_conformance.diagnosis.kernel import Kernel
+from hmc_conformance.diagnosis import noise
+from hmc_conformance.diagnosis.hypotheses import FLIPPED
+from hmc_conformance.diagnosis.kernel import REFERENCE, HypotheticalKernel
 from hmc_conformance.diagnosis.likelihood import (
-    DECISIVE,
-    SURE,
+    NUMBER_PENALTY,
+    Fit,
     Likelihood,
     fit_by_problem,
     fit_likeliest,
     is_pattern,
 )
-from hmc_conformance.numerics import norm
+from hmc_conformance.diagnosis.rounds import by_problem, grouped
+from hmc_conformance.numerics import Flags, norm, total
 from hmc_conformance.problems.problem import Problem
-from hmc_conformance.schema import Cause
 from hmc_conformance.trace.observation import Observation
 from hmc_reference.arithmetic import Floats
 
-_WILD = 30  # in each coordinate, the size of a memory that comes from a divergence
-_SAME, _OFTEN = 3e-5, 0.1  # two whitened momenta, within float32's rounding; and a share of them
-_FOR_A_SHAPE = 200  # draws
-_FOR_A_SPECTRUM = 20  # draws for each dimension
+# These are the fields that the momenta show.
+MOMENTUM = ("first", "leaning", "kept", "noise", "covariance", "scale")
+# A memory of this size in each coordinate comes from a divergence, and would drown the others.
+_LARGEST_MEMORY = 30
+# This many coordinates of momenta are fitted on each problem.
+_MOST_NUMBERS = 50_000
+# A covariance is estimated only from this many draws for each dimension.
+_DRAWS_PER_DIMENSION = 4
+# Dependence on a memory is sought, entry by entry, in this many leading coordinates.
+_LEADING_COORDINATES = 12
+# The persistences that are tried lie as close together near ±1 as data can tell them apart.
+_PERSISTENCES = np.r_[-1, np.tanh(np.linspace(-4, 4, 2000)), 1]
 
 
-class Sample(NamedTuple):
-    """Whitened momenta (n, d) on one problem, and what was known before each: (n, memories, d)."""
+class Momenta(NamedTuple):
+    """Whitened momenta (n, d) on one problem, and the vectors that were known before each."""
 
     problem: Problem
     z: Floats
-    names: list[str]
-    known: Floats
+    memories: Mapping[str, Floats]
+    is_first: Flags
+
+    def weighted(self, weights: Mapping[str, float]) -> Floats:
+        names = [name for name in weights if weights[name] and name in self.memories]
+        return sum((weights[name] * self.memories[name] for name in names), np.zeros_like(self.z))
 
 
-def memory(observation: Observation) -> dict[str, Floats]:
+class Residuals(NamedTuple):
+    """What a kernel takes for the noise, and the rows in which that must be standard normal."""
+
+    z: Floats
+    testable: Flags
+    log_likelihood: float
+
+
+def fit_momenta(rounds: list[Observation], shows: Collection[str] = MOMENTUM) -> Fit:
+    by_name = grouped(momenta_of(rounds), lambda momenta: momenta.problem.name)
+    return fit_by_problem(by_name, lambda samples: view(samples, shows))
+
+
+def fit_inner_refreshes(rounds: list[Observation]) -> Fit:
+    """Those between the steps of a path, where a valid one keeps part of the momentum."""
+    samples = _joined(
+        Momenta(
+            observed.problem,
+            inner.momentum,
+            {"after a move": inner.kept, "gradient": inner.gradient * observed.problem.step_size},
+            np.zeros(len(inner.kept), dtype=bool),
+        )
+        for observed in rounds
+        if observed.paths and (inner := observed.paths.trajectories.inner)
+    )
+    if not samples:
+        return Fit()
+    return fit_likeliest(view(samples, ["fresh"]), replace(REFERENCE, kept=FLIPPED))
+
+
+def momenta_of(rounds: list[Observation]) -> list[Momenta]:
+    """A path's own momentum may be what hides it, so a problem with hidden paths is left out."""
+    return _joined(
+        _of_round(observed)
+        for group in by_problem(rounds)
+        if all(observed.paths and observed.paths.known.all() for observed in group)
+        for observed in group
+    )
+
+
+def _of_round(observed: Observation) -> Momenta:
     """A wrong first half-kick is read as part of the momentum, so gradients are in half-kicks."""
-    gradient, shape = observation.points.gradient[:, :-1], observation.starts.gradient.shape
-    known = memories(observation) | {
-        "first gradient": (gradient - gradient[:, :1]).reshape(shape),
-        "last gradient": np.diff(gradient, axis=1, prepend=gradient[:, :1]).reshape(shape),
-        "ones": np.ones(shape),
+    paths = observed.paths
+    assert paths is not None
+    previous = observed.previous
+    z = paths.start_momentum
+    moved = observed.moved[:, None]
+    at_wall = ~np.isfinite(paths.energy_error)[:, None]
+    gradient = observed.starts.gradient
+    is_first = ~previous(np.ones(len(z), dtype=bool))
+    half_kick = paths.step_size[:, None] * paths.trajectories.splitting.opening.kick
+    rejected = np.nan_to_num(paths.end.gradient - gradient) * ~moved
+    memories = {
+        "gradient": half_kick * gradient,
+        "rejected gradient": half_kick * previous(rejected),
+        "first gradient": half_kick * (gradient - gradient[is_first].repeat(observed.shape[1], 0)),
+        "last gradient": half_kick * (gradient - previous(gradient)) * ~is_first[:, None],
+        "ones": np.ones_like(z),
+        "last draw": previous(z),
+        "after a move": previous(np.where(moved, paths.end_momentum, 0)),
+        "after a rejection": previous(z * (~moved & ~at_wall)),
+        "after a wall": previous(z * (~moved & at_wall)),
     }
-    table = observation.transitions
-    half_kick = table.step_size[:, None] * table.trajectories.splitting.opening.kick
-    return {name: it * (half_kick if "gradient" in name else 1) for name, it in known.items()}
+    return Momenta(observed.problem, z, memories, is_first)
 
 
-def momentum(groups: list[list[Observation]]) -> Iterator[Cause]:
-    if any(_recurs(observation) for group in groups for observation in group):
-        yield named("momentum-persists", "The very same momenta are used again and again.")
-    elif samples := [sample for sample in map(_sample, groups) if len(sample.z) > 1]:
-        leanings, by_name = _leanings(samples), {it.problem.name: it for it in samples}
-        if leanings.leaves_pattern(Kernel()):
-            yield from fit_likeliest(leanings)
-        else:
-            yield from _shape(samples) or fit_by_problem(by_name, _spread) or _spectrum(samples)
+def _joined(parts: Iterable[Momenta]) -> list[Momenta]:
+    """One sample for each problem, of the rows that are known and follow no divergence."""
+    samples = []
+    for problem, group in grouped(parts, lambda momenta: momenta.problem).items():
+        z = np.concatenate([part.z for part in group])
+        is_first = np.concatenate([part.is_first for part in group])
+        memories = {
+            name: np.concatenate([part.memories[name] for part in group])
+            for name in group[0].memories
+        }
+        largest = np.max([norm(memory) for memory in memories.values()], axis=0)
+        usable = np.isfinite(total(z)) & (largest < _LARGEST_MEMORY * np.sqrt(problem.dimension))
+        rows = np.flatnonzero(usable)[: _MOST_NUMBERS // problem.dimension]
+        if len(rows) > 1:
+            memories = {name: memory[rows] for name, memory in memories.items()}
+            samples.append(Momenta(problem, z[rows], memories, is_first[rows]))
+    return samples
 
 
-def _sample(group: list[Observation]) -> Sample:
-    problem, each = group[0].problem, list(map(memory, group))
-    z = np.concatenate([observation.transitions.start_momentum for observation in group])
-    known = np.concatenate([np.stack(list(it.values()), axis=1) for it in each])
-    tame = norm(known).max(axis=1) < _WILD * np.sqrt(problem.dimension)
-    return Sample(problem, z[tame], list(each[0]), known[tame])
+def view(samples: list[Momenta], shows: Collection[str]) -> Likelihood:
+    def log_likelihood(kernel: HypotheticalKernel) -> float:
+        residuals = [_residuals(momenta, kernel) for momenta in samples]
+        score = sum(part.log_likelihood for part in residuals)
+        if kernel.noise != "normal":
+            score += noise.log_likelihood_ratio(kernel.noise, _pooled(residuals))
+        estimates = kernel.kept or kernel.noise != "normal" or kernel.covariance is None
+        return score - (NUMBER_PENALTY if estimates else 0)
+
+    def leaves_pattern(kernel: HypotheticalKernel) -> bool:
+        residuals = [_residuals(momenta, kernel) for momenta in samples]
+        if kernel.noise != "normal":
+            scores = noise.normal_scores(kernel.noise, _pooled(residuals), np.random.default_rng(0))
+            parts = np.split(scores, np.cumsum([part.z.size for part in residuals]))
+            residuals = [
+                part._replace(z=flat.reshape(part.z.shape))
+                for part, flat in zip(residuals, parts, strict=False)
+            ]
+        return _follow_memories(samples, residuals) or _are_not_normal(residuals)
+
+    return Likelihood(shows, log_likelihood, leaves_pattern)
 
 
-def _recurs(observation: Observation) -> bool:
-    """Whether momenta come back in their own chain. In few dimensions they would by chance."""
-    z = observation.transitions.start_momentum.reshape(*observation.shape, -1)
-    ordered = np.take_along_axis(z, np.argsort(z[..., :1], axis=1), axis=1)
-    repeats = (norm(np.diff(ordered, axis=1)) < _SAME * norm(ordered[:, 1:])).sum()
-    return bool(z.shape[-1] > 2 and repeats > max(SURE, _OFTEN * len(observation.moved)))
+def _pooled(residuals: list[Residuals]) -> Floats:
+    return np.concatenate([part.z for part in residuals], axis=None)
 
 
-def _leanings(samples: list[Sample]) -> Likelihood:
-    """Least squares on what was known. The test of a pattern holds whatever the covariance is."""
-    products = [(it.known @ it.known.mT, np.einsum("nki,ni->nk", it.known, it.z)) for it in samples]
-    scaled = [(g / np.mean(it.z**2), m / np.mean(it.z**2)) for (g, m), it in zip(products, samples)]  # noqa: B905
-    gram, moment = (sum(part.sum(axis=0) for part in parts) for parts in zip(*scaled, strict=True))
-
-    def weights(kernel: Kernel) -> Floats:
-        leaning = {"gradient": 1 - kernel.first, **(kernel.leaning or {})}
-        return np.array([leaning.get(name, 0) for name in samples[0].names])
-
-    def log_likelihood(kernel: Kernel) -> float:
-        return float(weights(kernel) @ (moment - gram @ weights(kernel) / 2))
-
-    def leaves_pattern(kernel: Kernel) -> bool:
-        scores = [moments - grams @ weights(kernel) for grams, moments in scaled]
-        return any(is_pattern(it.sum(0), (it**2).sum(0)) for it in [np.vstack(scores), *scores])
-
-    return Likelihood(("first", "leaning"), log_likelihood, leaves_pattern)
-
-
-def _spread(samples: Sequence[Sample]) -> Likelihood:
-    @cache
-    def whitened(covariance: Any) -> tuple[list[Floats], float, float]:
-        """By that covariance: the draws, the sum of their squares, and the log determinant."""
-        roots = [
-            it.problem.inverse_root @ np.linalg.cholesky(covariance(it.problem)) for it in samples
-        ]
-        pairs = list(zip(roots, (it.z for it in samples), strict=True))
-        draws = [z @ np.linalg.inv(root).T for root, z in pairs]
-        volume = sum(len(z) * np.log(root.diagonal()).sum() for root, z in pairs)
-        return draws, sum((z**2).sum() for z in draws), volume
-
-    def log_likelihood(kernel: Kernel) -> float:
-        _, squares, volume = whitened(kernel.covariance)
-        count = sum(it.z.size for it in samples)
-        return float(-squares / kernel.scale**2 / 2 - volume - count * np.log(kernel.scale))
-
-    def leaves_pattern(kernel: Kernel) -> bool:
-        draws = [z / kernel.scale for z in whitened(kernel.covariance)[0]]
-        pooled = np.concatenate(draws, axis=None)[:, None]
-        return any(_misfit(z) > SURE for z in [pooled, *draws])
-
-    return Likelihood(("covariance", "scale"), log_likelihood, leaves_pattern)
+def _residuals(momenta: Momenta, kernel: HypotheticalKernel) -> Residuals:
+    z = momenta.z - momenta.weighted({"gradient": 1 - kernel.first, **kernel.leaning})
+    if kernel.kept:
+        return _after_partial_refresh(momenta, z, kernel)
+    problem = momenta.problem
+    everywhere = np.ones(len(z), dtype=bool)
+    if kernel.covariance is None:
+        return _after_any_covariance(z)
+    scale = kernel.scale * np.sqrt(kernel.drift_per_kick)
+    log_volume = 0.0
+    if kernel.has_stale_mass or kernel.covariance is not REFERENCE.covariance:
+        covariance = np.eye(z.shape[1]) if kernel.has_stale_mass else kernel.covariance(problem)
+        root = problem.inverse_root @ np.linalg.cholesky(covariance)
+        z = z @ np.linalg.inv(root).T
+        log_volume = len(z) * np.log(root.diagonal()).sum()
+    if kernel.has_stale_mass:
+        # A driver's trace shows its mass only up to a factor, which is therefore estimated.
+        scale = np.sqrt(np.mean(z**2))
+        log_volume += 1
+    z = z / scale
+    return Residuals(z, everywhere, -np.vdot(z, z) / 2 - log_volume - z.size * np.log(scale))
 
 
-def _misfit(z: Floats) -> float:
-    """How many standard errors the covariance is from I, in its trace or in its entries."""
-    (count, dimension), squares = z.shape, norm(z) ** 2
-    overall = abs(squares.sum() - z.size) / np.sqrt(2 * z.size)
-    # |S - I|², without the terms that pair a draw with itself, has mean 0. Its tail is a χ²'s.
-    pairs = ((z.T @ z) ** 2).sum() - (squares**2).sum() - 2 * (count - 1) * squares.sum()
-    pairs += count * (count - 1) * dimension
-    entries = pairs / (2 * np.sqrt(count * (count - 1) * dimension * (dimension + 1)))
-    return float(max(overall, entries / 2 if dimension > 1 else 0))
+def _after_any_covariance(z: Floats) -> Residuals:
+    """Too few draws say nothing against it. Nor does a direction in which nothing varies."""
+    count, dimension = z.shape
+    if count < _DRAWS_PER_DIMENSION * dimension:
+        return Residuals(z, np.zeros(count, dtype=bool), -np.vdot(z, z) / 2)
+    variances, axes = np.linalg.eigh(z.T @ z / count)
+    varying = variances > noise.RESOLUTION**2
+    log_volume = count * np.log(variances.clip(noise.RESOLUTION**2)).sum() / 2
+    z = z @ axes[:, varying] / np.sqrt(variances[varying])
+    estimated = dimension * (dimension + 1) / 2
+    return Residuals(z, np.ones(count, dtype=bool), -z.size / 2 - log_volume - estimated)
 
 
-def _spectrum(samples: list[Sample]) -> list[Cause]:
-    """A covariance that is wrong, and is none in the table."""
-    worst = max(samples, key=lambda sample: _misfit(sample.z))
-    if _misfit(worst.z) < 2 * SURE or len(worst.z) < _FOR_A_SPECTRUM * worst.problem.dimension:
-        return []
-    low, high = np.linalg.eigvalsh(worst.z.T @ worst.z / len(worst.z))[[0, -1]].clip(0)
-    text = f"By direction, its variance is from {low:.3g} to {high:.3g} times the right one"
-    return [named("momentum-covariance", f"{text}, on {worst.problem.name}.")]
+def _after_partial_refresh(momenta: Momenta, z: Floats, kernel: HypotheticalKernel) -> Residuals:
+    """At the likeliest persistence. A chain's first momentum may have kept one that is unseen."""
+    kept = momenta.weighted(kernel.kept)
+    keeps = norm(kept) > 0
+    own = z[keeps]
+    c = _PERSISTENCES
+    sizes = np.maximum(kernel.fresh(c), noise.RESOLUTION)
+    squares = np.vdot(own, own) - 2 * c * np.vdot(z, kept) + c**2 * np.vdot(kept, kept)
+    best = np.argmin(squares / sizes**2 / 2 + own.size * np.log(sizes))
+    z = (z - c[best] * kept) / np.where(keeps, sizes[best], 1)[:, None]
+    testable = ~momenta.is_first & (~keeps | (sizes[best] > noise.RESOLUTION))
+    return Residuals(z, testable, -np.vdot(z, z) / 2 - own.size * np.log(sizes[best]) - 1)
 
 
-def _shape(samples: list[Sample]) -> list[Cause]:
-    """Each coordinate is standardised first, so that a wrong variance is not taken for a shape."""
-    draws = [it.z for it in samples if len(it.z) >= _FOR_A_SHAPE]
-    if not (columns := [(z - z.mean(axis=0)) / z.std(axis=0) for z in draws]):
-        return []
-    # One sum for each draw, whose coordinates need not be independent. Standardising costs 6/n.
-    skew = np.concatenate([(z * (z * z - 3)).sum(axis=1) for z in columns])
-    peak = np.concatenate([((z * z - 3) ** 2 - 6 + 6 / len(z)).sum(axis=1) for z in columns])
-    count, largest = sum(z.size for z in draws), max(np.abs(z).max() for z in draws)
-    spread = np.sqrt(sum((z**2).sum() for z in draws) / count)
-    if is_pattern(np.array([skew.sum(), peak.sum()]), np.array([skew @ skew, peak @ peak])):
-        text = f"Its skewness is {skew.sum() / count:z.2f}, and its excess kurtosis"
-        return [named("momentum-shape", f"{text} {peak.sum() / count:z.2f}.")]
-    # The largest values must be as large as their number makes likely, and so must the lengths.
-    beyond = [2 * count * special.ndtr(-largest / spread)]
-    beyond += [len(z) * special.chdtrc(z.shape[1], (norm(z).max() / spread) ** 2) for z in draws]
-    if max(beyond) > 2 * DECISIVE and all(_misfit(z / spread) < SURE for z in draws):
-        return [named("momentum-shape", "It is cut off: the largest values never occur.")]
-    return []
+def _follow_memories(samples: list[Momenta], residuals: list[Residuals]) -> bool:
+    products = []
+    for momenta, (z, testable, _) in zip(samples, residuals, strict=True):
+        if z.shape != momenta.z.shape:
+            continue
+        memories = np.array([memory[testable] for memory in momenta.memories.values()])
+        products.append(total(memories * z[testable]))
+        leading = z[testable, :_LEADING_COORDINATES].T
+        memories = memories[..., :_LEADING_COORDINATES]
+        if is_pattern(leading @ memories, leading**2 @ memories**2):
+            return True
+    products += [np.hstack(products)] if products else []
+    return any(is_pattern(rows.sum(axis=1), (rows**2).sum(axis=1)) for rows in products)
+
+
+def _are_not_normal(residuals: list[Residuals]) -> bool:
+    samples = [z[testable] for z, testable, _ in residuals if z[testable].size]
+    if not samples:
+        return False
+    pooled = np.concatenate(samples, axis=None)[:, None]
+    return any(map(noise.has_wrong_covariance, [pooled, *samples])) or noise.has_wrong_shape(
+        samples
+    )

@@ -1,35 +1,39 @@
 """What traced trees show of the directions that they grow in, and of the test that stops them."""
 
-from collections.abc import Iterator
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hmc_conformance.causes import named
-from hmc_conformance.diagnosis.exact import FEWEST, Exact, fit_exactly, unless
-from hmc_conformance.diagnosis.kernel import Kernel
-from hmc_conformance.diagnosis.likelihood import DECISIVE, is_pattern
-from hmc_conformance.numerics import Flags, Integers, norm, total
-from hmc_conformance.schema import Cause
+from hmc_conformance.checks.chains.tree import standing, stops
+from hmc_conformance.diagnosis.exact import FEWEST_ROWS, Exact, fit_exactly, unless
+from hmc_conformance.diagnosis.kernel import REFERENCE, HypotheticalKernel
+from hmc_conformance.diagnosis.likelihood import Fit, coin_tosses, fit_likeliest
+from hmc_conformance.diagnosis.rounds import grouped
+from hmc_conformance.numerics import Flags, Integers, total
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.trees import DIVERGENT, MEASURES
 from hmc_reference.arithmetic import Floats
 
-_PROBLEMS, _NUMBERS = 5, 12_000  # that are fitted, and the numbers in the points of each
-_FEWEST_TREES = 60  # with fewer, a false rule could fit them all by luck
-_ALL_BUT_TIES = 0.998  # of the trees, that a rule must explain
-_TWO_DOUBLINGS = 3  # points
-_STRAIGHT = 0.9  # the cosine between a tree's end momenta, at which no test could see a U-turn
+# The largest round of each of this many problems is fitted.
+_MOST_PROBLEMS = 5
+# Of each round, the first trees are fitted, up to this many coordinates of their points.
+_MOST_NUMBERS = 12_000
+# With fewer trees than this, a false rule could fit them all by luck.
+_FEWEST_TREES = 60
+# A rule must explain this share of the trees. In the others, rounding may have broken a tie.
+_ALL_BUT_TIES = 0.998
 
 
-class Test(NamedTuple):
-    """Each U-turn test that a sampler could have made. A merger of two halves has three: of both
-    halves, and of each with the nearest point of the other. A hypothesis replaces some fields.
+class UTurnTests(NamedTuple):
+    """Each U-turn test that a sampler could have made. A hypothesis replaces some fields.
+
+    A merger of two halves has three: of both halves, and of each with the nearest point of the
+    other. `inner` and `outer` are the rows of the older and the newer end among the points.
     """
 
-    inner: Integers  # the older end's row among the points
+    inner: Integers
     outer: Integers
     direction: Integers
     momentum_sum: Floats
@@ -38,145 +42,121 @@ class Test(NamedTuple):
     start_momentum: Floats  # or 0, if the start is not in the sum
     new_half: Floats  # that half's sum, in the test of the old half and one point; or else 0
     with_mass: bool = False
+    forwards: int = 1  # the `direction` that is forwards in time, which a trace does not show
 
 
-class Growth:
+class GrownTrees:
     """The first trees of a round, with their points in order of time, and every test on them."""
 
-    def __init__(self, observation: Observation, deepest: int) -> None:
-        table, self.problem = observation.transitions, observation.problem
-        count = int(np.searchsorted(table.first, _NUMBERS / self.problem.dimension))
-        walk, first, length = table.trajectories, table.first[:count], table.length[:count]
-        tree, step = walk.transition[: length.sum()], walk.step[: length.sum()]
+    def __init__(self, observed: Observation, deepest: int) -> None:
+        table = observed.transitions
+        paths = table.trajectories
+        self.problem = observed.problem
+        count = int(np.searchsorted(table.first, _MOST_NUMBERS / self.problem.dimension))
+        first = table.first[:count]
+        length = table.length[:count]
+        points = slice(length.sum())
+        tree = paths.transition[points]
+        step = paths.step[points]
         start = first + np.arange(count) - np.minimum.reduceat(step, first).clip(max=0)
-        row, visit = start[tree] + step, np.arange(len(step)) - first[tree] + 1
-        self.position, self.momentum = np.empty((2, len(step) + count, self.problem.dimension))
-        self.position[row], self.momentum[row] = (
-            walk.points.position[: len(row)],
-            walk.momentum[: len(row)],
-        )
-        self.position[start] = observation.starts.position[:count]
-        self.momentum[start] = table.start_momentum[:count]
+        row = start[tree] + step
+        in_time = np.argsort(np.r_[row, start])
+        positions = [paths.points.position[points], observed.starts.position[:count]]
+        self.position = np.vstack(positions)[in_time]
+        self.momentum = np.vstack([paths.momentum[points], table.start_momentum[:count]])[in_time]
         # The point that is visited kth completes a merger of each size that divides k + 1.
+        visit = np.arange(len(step)) - first[tree] + 1
         last, level = np.nonzero((visit[:, None] + 1) % (2 << np.arange(deepest)) == 0)
-        self.tree, size = np.tile(tree[last], 3), 2 << level
-        self.final = np.tile(_below(visit[last]) == _below(length[tree[last]]), 3)
+        size = 2 << level
         whole = size == visit[last] + 1
-        self.test = self._tests(row[last], np.sign(step[last]), size, whole, start[tree[last]])
-        self.diverged = np.logical_or.reduceat(
-            ~(abs(walk.energy_error[: len(row)]) < DIVERGENT), first
-        )
-        self.length, self.at_limit = length, length == 2**deepest - 1
-        ends = self.momentum[[first + np.arange(count), first + np.arange(count) + length]]
-        self.straight = total(ends[0] * ends[1]) > _STRAIGHT * norm(ends).prod(axis=0)
+        self.tests = self._tests(row[last], np.sign(step[last]), size, whole, start[tree[last]])
+        self.tree = np.tile(tree[last], 3)
+        self.in_last_doubling = np.tile(_depth(visit[last]) == _depth(length[tree[last]]), 3)
+        diverged = np.logical_or.reduceat(~(abs(paths.energy_error[points]) < DIVERGENT), first)
+        self.may_stop = diverged | (length == 2**deepest - 1)
 
-    def _tests(self, outer: Any, direction: Any, size: Any, whole: Any, start: Any) -> Test:
-        inner, joint = outer - direction * (size - 1), outer - direction * (size // 2)
-        running = np.cumsum(self.momentum, axis=0)
+    def _tests(
+        self, outer: Integers, direction: Integers, size: Integers, whole: Flags, start: Integers
+    ) -> UTurnTests:
+        inner = outer - direction * (size - 1)
+        joint = outer - direction * (size // 2)
+        running = np.nancumsum(self.momentum, axis=0)
 
         def between(one: Integers, other: Integers) -> Floats:
-            low, high = np.minimum(one, other), np.maximum(one, other)
+            low, high = np.sort([one, other], axis=0)
             return np.asarray(running[high] - running[low] + self.momentum[low])
 
-        inners, outers = np.r_[inner, inner, joint], np.r_[outer, joint + direction, outer]
-        first, nothing = self.momentum[start] * whole[:, None], 0 * self.momentum[start]
-        return Test(
+        inners = np.r_[inner, inner, joint]
+        outers = np.r_[outer, joint + direction, outer]
+        start_momentum = self.momentum[start] * whole[:, None]
+        nothing = np.zeros_like(start_momentum)
+        return UTurnTests(
             inners,
             outers,
             np.tile(direction, 3),
             between(inners, outers),
             np.tile(whole, 3),
             np.arange(len(inners)) < len(inner),
-            np.vstack([first, first, nothing]),
+            np.vstack([start_momentum, start_momentum, nothing]),
             np.vstack([nothing, between(joint + direction, outer) * whole[:, None], nothing]),
         )
 
-    def misfits(self, measure: int, crossed: bool, kernel: Kernel) -> tuple[Flags, Flags]:
-        """The trees that went on after a U-turn, and those that stopped for no reason."""
-        test = kernel.test(self.test._replace(applies=self.test.applies | crossed))
-        ends = self.momentum[test.inner], self.momentum[test.outer]
-        heading = test.momentum_sum - (measure == 1) * sum(ends) / 2
+    def fits(self, measure: int, crossed: bool, kernel: HypotheticalKernel) -> Flags:
+        """Which trees did not go on after a U-turn, and had a reason to stop."""
+        tests = self.tests._replace(applies=self.tests.applies | crossed)
+        either_way = (kernel.test(tests._replace(forwards=sign)) for sign in (1, -1))
+        return np.logical_or(*(self._fits(tests, measure, kernel) for tests in either_way))
+
+    def _fits(self, tests: UTurnTests, measure: int, kernel: HypotheticalKernel) -> Flags:
+        ends = self.momentum[tests.inner], self.momentum[tests.outer]
+        heading = tests.momentum_sum - (measure == 1) * sum(ends) / 2
         if measure > 1:
-            heading = (self.position[test.outer] - self.position[test.inner]) * test.direction[
-                :, None
-            ]
+            span = self.position[tests.outer] - self.position[tests.inner]
+            heading = span * tests.direction[:, None]
         if measure == 3:
             heading = heading @ self.problem.inverse_root @ self.problem.inverse_root.T
-        if test.with_mass:
+        if tests.with_mass:
             heading = heading @ self.problem.root.T @ self.problem.root
-        turned = test.applies & (kernel.stops_at(*(total(heading * end) for end in ends)) <= 0)
+        turned = tests.applies & (kernel.stops_at(*(total(heading * end) for end in ends)) <= 0)
         early, late = (
-            np.bincount(self.tree, turned & when, len(self.length)) > 0
-            for when in (~self.final, self.final)
+            np.bincount(self.tree, turned & when, len(self.may_stop)) > 0
+            for when in (~self.in_last_doubling, self.in_last_doubling)
         )
-        return early, ~(early | late | self.diverged | self.at_limit)
+        return np.asarray(~early & (late | self.may_stop))
 
-    def errors(self, measure: int, crossed: bool, kernel: Kernel) -> Floats:
-        return unless(~np.logical_or(*self.misfits(measure, crossed, kernel)))
-
-
-def _below(length: Integers) -> Integers:
-    """The points of a complete tree as deep as one of that length."""
-    return np.asarray(2 ** np.frexp(length)[1] - 1)
+    def errors(self, measure: int, crossed: bool, kernel: HypotheticalKernel) -> Floats:
+        return unless(self.fits(measure, crossed, kernel))
 
 
-def directions(rounds: list[Observation]) -> Iterator[Cause]:
-    if any(not it.forest for it in rounds):
-        yield named("tree-direction", "The trajectory turns round within a doubling.")
-        return
-    each = [np.diff(group.directions) == 0 for it in rounds for group in it.forest]
-    same = np.concatenate([[], *each], axis=None)
-    if is_pattern(np.sum(2 * same - 1), np.size(same)):
-        yield named(
-            "tree-direction", f"{same.mean():.0%} of them go the same way as the one before."
-        )
+def _depth(length: Integers) -> Integers:
+    return np.asarray(np.frexp(length)[1])
 
 
-def stopping_rule(groups: list[list[Observation]]) -> Iterator[Cause]:
+def fit_directions(rounds: list[Observation]) -> Fit:
+    """A trace does not show which way is forwards, but only whether two doublings agree."""
+    turns = [np.diff(trees.directions) for observed in rounds for trees in observed.forest]
+    same = np.concatenate([[], *turns], axis=None) == 0
+    return fit_likeliest(coin_tosses("same_direction", same, lambda kernel: kernel.same_direction))
+
+
+def fit_stopping_rule(rounds: list[Observation]) -> Fit:
     """Each hypothesis is tried on each valid rule, the nearest first."""
-    rounds = [max(group, key=lambda it: len(it.moved)) for group in groups]
-    rounds = sorted(rounds, key=lambda it: -len(it.moved))[:_PROBLEMS]
-    lengths = [it.transitions.length.max() for group in groups for it in group]
-    growths = [Growth(it, int(max(lengths)).bit_length()) for it in rounds]
-    if sum(len(it.length) for it in growths) < _FEWEST_TREES:
-        return
+    if standing(stops([trees for observed in rounds for trees in observed.forest])).any():
+        return Fit()
+    deepest = int(max(observed.transitions.length.max() for observed in rounds)).bit_length()
+    largest_first = sorted(rounds, key=lambda observed: -len(observed.moved))
+    groups = list(grouped(largest_first, lambda observed: observed.problem.name).values())
+    grown = [GrownTrees(group[0], deepest) for group in groups[:_MOST_PROBLEMS]]
     misfits = {
-        rule: np.hstack([it.misfits(*rule, Kernel()) for it in growths])
+        rule: sum((~trees.fits(*rule, REFERENCE)).sum() for trees in grown)
         for rule in product(range(len(MEASURES)), (False, True))
     }
-    nearest = sorted(misfits, key=lambda rule: misfits[rule].sum())
-    if misfits[nearest[0]].sum() < FEWEST:
-        return
-    for rule in nearest:
-        views = [
-            Exact(("test", "stops_at"), it.problem, partial(it.errors, *rule), _ALL_BUT_TIES)
-            for it in growths
-        ]
-        if causes := fit_exactly(views):
-            yield from causes
-            return
-    went_on, stopped = misfits[nearest[0]]
-    yield from _unlisted(growths, went_on, stopped, min(it[0].sum() for it in misfits.values()))
-
-
-def _unlisted(growths: list[Growth], went_on: Flags, stopped: Flags, least: int) -> Iterator[Cause]:
-    """A limit stops whole trees, a U-turn test subtrees too, and a threshold any point at all.
-
-    `least` trees grow on after a U-turn, whichever known test is taken.
-    """
-    length, straight = np.hstack([(it.length, it.straight) for it in growths])
-    within = stopped & (length != _below(length))
-    at_tests = within.sum() >= DECISIVE and (length[stopped] % 2).all()
-    # A test that stopped trees this often would have stopped some subtrees of the deeper ones.
-    spares_subtrees = (
-        not within.any() and stopped.mean() * (length > _TWO_DOUBLINGS).sum() > DECISIVE
-    )
-    if least >= FEWEST or at_tests:
-        yield named(
-            "u-turn-rule",
-            f"By the nearest, {went_on.sum()} of {len(went_on)} trees grow on after a U-turn. "
-            f"Without one, {within.sum()} stop at a subtree, and {(stopped & ~within).sum()} after "
-            "a whole doubling.",
-        )
-    elif spares_subtrees and not went_on.any() and straight[stopped].sum() >= FEWEST:
-        yield named("depth-limit", "Trees that have not begun to turn stop at different depths.")
+    num_trees = sum(len(trees.may_stop) for trees in grown)
+    if num_trees < _FEWEST_TREES or min(misfits.values()) < FEWEST_ROWS:
+        return Fit(departs=True)
+    for rule in sorted(misfits, key=misfits.__getitem__):
+        shows = ["test", "stops_at"]
+        views = [Exact(shows, partial(trees.errors, *rule), _ALL_BUT_TIES) for trees in grown]
+        for cause in fit_exactly(views):
+            return Fit(departs=True, cause=cause)
+    return Fit(departs=True)

@@ -7,7 +7,7 @@ import numpy as np
 from hmc_conformance.checks import pointwise as _registers_its_checks  # noqa: F401
 from hmc_conformance.checks.pointwise.probe import probe_of
 from hmc_conformance.checks.registry import POINTWISE, History, Need
-from hmc_conformance.diagnosis import by_problem, causes, causes_of_driver, relatives
+from hmc_conformance.diagnosis import causes, causes_of_driver, causes_of_varying_settings
 from hmc_conformance.evidence.results import run_checks
 from hmc_conformance.experiments.record import Record
 from hmc_conformance.experiments.session import Session
@@ -140,9 +140,7 @@ def diagnose_settings(
     session: Session, task: tuple[list[Record], Trajectory | None, KernelEstimate]
 ) -> list[Cause]:
     """Why the step size or the length varies, in records that are read as that trajectory."""
-    rounds = _observations(session, *task)
-    read = [each for each in rounds if each.readable and not each.problem.wall]
-    return list(relatives.tuning(by_problem(read)))
+    return causes_of_varying_settings(_observations(session, *task))
 
 
 def _observations(

@@ -1,17 +1,21 @@
 """Causes for faults that are not in the catalogue, and for trees."""
 
+import ast
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from hmc_conformance import Problem, check
+from hmc_conformance import Problem, check, checks
 from hmc_conformance.catalogue import ENTRIES
 from hmc_conformance.catalogue.hooks import with_hooks
 from hmc_conformance.catalogue.nuts import NUTS
 from hmc_conformance.catalogue.nuts_variants import NutsHalvedEnds, NutsSlice
 from hmc_conformance.catalogue.plain import HMC
+from hmc_conformance.catalogue.variants import PersistentMomentum
 from hmc_conformance.causes import CAUSES
 from hmc_conformance.diagnosis.hypotheses import HYPOTHESES
-from hmc_conformance.diagnosis.kernel import Kernel
+from hmc_conformance.diagnosis.kernel import REFERENCE
 from hmc_reference import Gaussian
 
 MASS = np.array([[3, 0.8, 0], [0.8, 1, 0.3], [0, 0.3, 0.4]])
@@ -30,10 +34,19 @@ def causes(adapter, budget=1500, **settings):
     return {cause.id: cause.text for cause in report.causes}
 
 
+def test_every_cause_is_a_row_of_the_table_or_the_hint_of_a_check():
+    sources = Path(checks.__file__).parent.rglob("*.py")
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in sources]
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    hinted = {node.value for node in nodes if isinstance(node, ast.Constant)} & set(CAUSES)
+    # The runner's own measurement, that an error fades, gives `start-up`.
+    assert set(CAUSES) - hinted - {row.cause for row in HYPOTHESES} == {"start-up"}
+
+
 def test_each_row_has_a_described_cause_and_changes_the_kernel():
     for row in HYPOTHESES:
         assert row.named("2").text.startswith(CAUSES[row.cause])
-        assert row.kernel(Kernel(), 2) != Kernel()
+        assert row.kernel(REFERENCE, 2) != REFERENCE
         assert ("{}" in row.text) == row.is_fitted
 
 
@@ -110,15 +123,14 @@ class Shallow(ENTRIES["NutsLastPointAtLimit"].adapter):
     ("adapter", "cause", "words"),
     [
         (OlderEndOnly, "u-turn-rule", "Only the older end"),
-        (LastCoordinateOnly, "u-turn-rule", "grow on after a U-turn"),
+        ("NutsSpanUnoriented", "u-turn-rule", "grows backwards"),
         (SquaredWeights, "tree-weights", "exp(-c ΔH)"),
         (FirstHalfOfSubtrees, "tree-pick", "Inside a subtree"),
-        (MostlyForwards, "tree-direction", "the same way"),
-        (Shallow, "depth-limit", "Only there"),
+        (MostlyForwards, "tree-direction", "the way of the one before"),
+        (Shallow, "depth-limit", "the last point"),
         ("NutsAliasedSum", "u-turn-rule", "already holds the new half"),
         ("NutsNoSubtreeTests", "subtree-unchecked", "Only the whole tree"),
         ("NutsPicksFromTurnedSubtree", "subtree-unchecked", "Some draws"),
-        ("NutsRandomDepth", "depth-limit", "different depths"),
     ],
 )
 def test_a_fault_in_a_tree_is_named(adapter, cause, words):
@@ -127,11 +139,52 @@ def test_a_fault_in_a_tree_is_named(adapter, cause, words):
     assert words in found[cause]
 
 
-def test_a_tree_that_stops_for_a_reason_of_its_own_gets_no_cause():
-    class GivesUpEarly(NutsSlice):
-        max_energy_error = 0.5
+class GivesUpEarly(NutsSlice):
+    max_energy_error = 0.5
 
-    assert causes(GivesUpEarly) == {}
+
+@pytest.mark.parametrize(
+    "adapter", [GivesUpEarly, LastCoordinateOnly, ENTRIES["NutsRandomDepth"].adapter]
+)
+def test_a_valid_tree_that_stops_for_a_reason_of_its_own_gets_no_cause(adapter):
+    assert causes(adapter) == {}
+
+
+class UnitIntervalNoise(HMC):
+    def noise(self):
+        return self.rng.random(len(self.root))
+
+
+class HeavyTailedNoise(HMC):
+    def noise(self):
+        return self.rng.laplace(size=len(self.root)) / np.sqrt(2)
+
+
+class AutoregressiveMomentum(HMC):
+    def first(self, q):
+        self.drawn = super().momentum()
+        return super().first(q)
+
+    def momentum(self):
+        self.drawn = 0.6 * self.drawn + 0.8 * super().momentum()
+        return self.drawn
+
+
+class RefreshWithSharesThatSumToOne(PersistentMomentum):
+    fresh = 1 - PersistentMomentum.kept
+
+
+@pytest.mark.parametrize(
+    ("adapter", "cause"),
+    [
+        (UnitIntervalNoise, "momentum-shape"),
+        (HeavyTailedNoise, "momentum-shape"),
+        (AutoregressiveMomentum, "momentum-persists"),
+        (RefreshWithSharesThatSumToOne, "refresh-scale"),
+    ],
+)
+def test_a_fault_in_the_momentum_is_named(adapter, cause):
+    assert list(causes(adapter, 3000, problems=None)) == [cause]
 
 
 @pytest.mark.parametrize("name", ["HalfDrift", "WrongForce", "DriftIgnoresMass", "Damped"])

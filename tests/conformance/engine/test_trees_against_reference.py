@@ -7,8 +7,9 @@ from hmc_conformance.catalogue.nuts import NUTS
 from hmc_conformance.checks.chains import selection
 from hmc_conformance.checks.chains.tree import standing, stops
 from hmc_conformance.diagnosis import picks
-from hmc_conformance.diagnosis.kernel import Kernel
-from hmc_conformance.diagnosis.stops import Growth
+from hmc_conformance.diagnosis.hypotheses import favouring_new
+from hmc_conformance.diagnosis.kernel import REFERENCE
+from hmc_conformance.diagnosis.stops import GrownTrees
 from hmc_conformance.experiments.chains import RunChains
 from hmc_conformance.experiments.session import Session
 from hmc_conformance.problems.problem import Problem
@@ -90,10 +91,10 @@ def test_trees_that_the_references_rule_stopped_fit_it_and_not_all_the_others(in
     fitting = standing(stops(observation.forest))
     assert fitting[index]
     assert not fitting.all()
-    growth = Growth(observation, observation.forest[-1].depth)
+    grown = GrownTrees(observation, observation.forest[-1].depth)
     for other, fits in enumerate(fitting):
         crossed, measure = divmod(other, len(MEASURES))
-        assert np.any(growth.misfits(measure, bool(crossed), Kernel())) != fits
+        assert grown.fits(measure, bool(crossed), REFERENCE).all() == fits
 
 
 @pytest.mark.parametrize(("index", "name"), list(enumerate(nuts.SELECTIONS)))
@@ -105,9 +106,9 @@ def test_each_scheme_gives_the_references_odds(index, name):
     odds = [*selection._multinomial(weights, trees.doubling, DEPTH)]
     odds += [*selection._slice(weights, trees.doubling, DEPTH)]
     order = np.lexsort((np.abs(trees.step), trees.doubling))
-    jump = [nuts.in_proportion, picks.favouring_new][index % 2]
+    jump = [nuts.in_proportion, favouring_new][index % 2]
     (fitted,) = picks.odds(
-        Kernel(), np.take_along_axis(trees.energy_error, order, 1), index > 1, [jump]
+        REFERENCE, np.take_along_axis(trees.energy_error, order, 1), index > 1, [jump]
     )
     assert np.ptp(weights) > 1
     for i, directions in enumerate(trees.directions):
