@@ -28,9 +28,11 @@ def findings(tool):
         adapter = ENTRIES[adapter].adapter if isinstance(adapter, str) else adapter
         sampler = Sampler(with_hooks(adapter), Settings(**settings), own_problems=problems)
         found = tool.run_checks(sampler, only or None)
-        for failure in (it for it in found.values() if explain and it.status == "fail"):
-            with np.errstate(all="ignore"):
-                failure.causes = causes([], [failure], [], probe_of(sampler))
+        for name, finding in found.items():
+            if explain and finding.status == "fail":
+                with np.errstate(all="ignore"):
+                    explained = causes([], [finding], False, probe_of(sampler))
+                found[name] = SimpleNamespace(**vars(finding), causes=explained)
         return found
 
     return run

@@ -167,7 +167,7 @@ def test_nan_on_a_tame_path_fails_every_check(findings):
 
     for finding in findings(NanInThreeDimensions).values():
         assert finding.status == "fail"
-        json.dumps(finding.model_dump(), allow_nan=False)
+        json.dumps(finding.record().model_dump(), allow_nan=False)
 
 
 def test_too_little_to_measure_is_a_skip(findings):
