@@ -16,10 +16,11 @@ from hmc_conformance.diagnosis.likelihood import (
     is_pattern,
     log_probability,
 )
-from hmc_conformance.diagnosis.rounds import grouped, num_transitions
+from hmc_conformance.diagnosis.rounds import by_problem, grouped, num_transitions
 from hmc_conformance.numerics import norm, total
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.trace.observation import Observation
+from hmc_conformance.trace.refreshes import Products
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
@@ -78,13 +79,18 @@ def fit_decisions(rounds: list[Observation]) -> Fit:
 def decisions_of(rounds: list[Observation]) -> dict[str, list[Terms]]:
     """One table for each name of a problem."""
     share = _MOST_DECISIONS / max(num_transitions(rounds), _MOST_DECISIONS)
+    persistence = {group[0].problem: _inner_persistence(group) for group in by_problem(rounds)}
+
+    def of_round(observed: Observation) -> Terms:
+        return _of_round(observed, share, persistence[observed.problem])
+
     return {
-        name: [_joined([_of_round(observed, share) for observed in group])]
+        name: [_joined(list(map(of_round, group)))]
         for name, group in grouped(rounds, lambda observed: observed.problem.name).items()
     }
 
 
-def _of_round(observed: Observation, share: float) -> Terms:
+def _of_round(observed: Observation, share: float, persistence: float) -> Terms:
     table = observed.transitions
     z = table.start_momentum
     last = table.end_momentum
@@ -102,7 +108,7 @@ def _of_round(observed: Observation, share: float) -> Terms:
     carried = (norm(last[arrival - 1]) ** 2 - norm(z) ** 2) / 2
     found["old_K"] = np.where(arrival > index - index % observed.shape[1], carried, np.nan)
     found["old_U"] = observed.previous(np.where(observed.moved, 0, found["U"]))
-    found["first_refresh"] = _first_refresh(observed)
+    found["first_refresh"] = _first_refresh(z, persistence, observed.rng)
     found["first normal"] = z[:, 0]
     found["accepted"] = 1.0 * observed.moved
     rows = np.flatnonzero(judged(observed) & np.isfinite(found["old_U"]))
@@ -110,20 +116,22 @@ def _of_round(observed: Observation, share: float) -> Terms:
     return {name: column[..., rows] for name, column in found.items()}
 
 
-def _first_refresh(observed: Observation) -> Floats:
+def _inner_persistence(rounds: list[Observation]) -> float:
+    """Of the refreshes between the steps of a path, or NaN if none is seen."""
+    refreshes = [observed.transitions.trajectories.inner for observed in rounds]
+    products = sum((inner.products.summed() for inner in refreshes if inner), Products())
+    return float(products.persistence()) if products.count else np.nan
+
+
+def _first_refresh(z: Floats, persistence: float, rng: np.random.Generator) -> Floats:
     """Draws of what K would gain in a refresh before the first step, like those between steps.
 
     A refresh is reversible, so the momentum before it is a refresh of the one after it.
     """
-    z = observed.transitions.start_momentum
     shape = _REFRESH_DRAWS, len(z)
-    inner = observed.transitions.trajectories.inner
-    if not inner or not inner.products.count.any():
-        return np.zeros(shape)
-    persistence = inner.products.summed().persistence()
     fresh = np.sqrt(1 - persistence**2)
-    along = persistence * norm(z) + fresh * observed.rng.standard_normal(shape)
-    across = fresh**2 * observed.rng.gamma((z.shape[1] - 1) / 2, 2, shape)
+    along = persistence * norm(z) + fresh * rng.standard_normal(shape)
+    across = fresh**2 * rng.gamma((z.shape[1] - 1) / 2, 2, shape)
     return np.asarray((norm(z) ** 2 - along**2 - across) / 2)
 
 

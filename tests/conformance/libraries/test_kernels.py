@@ -40,6 +40,7 @@ def test_a_named_kernel_meets_its_claim(adapter, name):
 def test_a_window_that_runs_only_forward_is_found(adapter, name):
     report = checked(adapter, name, num_steps=2)
     assert report["window"].status == "fail", report
+    assert [cause.id for cause in report.causes] == ["one-way-window"]
 
 
 def test_an_implicit_step_that_does_not_converge_is_found(adapter):
