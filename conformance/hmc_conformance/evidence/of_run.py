@@ -113,7 +113,7 @@ class RunEvidence:
             self._settle(self.checks[source.batch, name], spent)
 
     def lose_trace(self, source: Source) -> None:
-        """A round was unreadable, perhaps for what it held. So the audit's evidence there is void."""
+        """A round was unreadable, perhaps for what it held. So the audit's evidence is void."""
         for each in self._through(source.batch):
             for process in each.variants.values() if each.check.needs == "paths" else ():
                 process.void(self._places(source, given_step=True))

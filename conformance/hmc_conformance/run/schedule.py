@@ -26,12 +26,11 @@ from hmc_reference.arithmetic import Floats
 
 # Each turn hands out this fraction of what has been spent, which bounds how far a run overshoots
 # the transition at which it could have stopped.
-TURN_GROWTH = 1 / 5
+TURN_GROWTH = 1 / 4
 SMALLEST_TURN = 6
-# Every round has a fixed cost. So a problem saves up until its round would be this many times all
-# its earlier ones, or this fraction of a turn.
-ROUND_GROWTH = 3
-LARGE_ROUND = 1 / 4
+# A round is worthwhile if it is this many times all the earlier ones, or this fraction of a turn.
+ROUND_GROWTH = 4
+LARGE_ROUND = 1 / 3
 # `sample_batch` is far quicker than `sample`, so it gets this many times the transitions.
 BATCH_WEIGHT = 9
 # A batch is about this fraction of the budget, within these limits on its chains.
@@ -63,6 +62,13 @@ class _Account:
     @property
     def fraction(self) -> float:
         return self.step.value if self.arm.free_step else float(self.step is Step.GIVEN)
+
+    def worthwhile_round(self, turn: float) -> float:
+        """Every round has a fixed cost, so an account saves up for a large one."""
+        grown = max(ROUND_GROWTH * self.spent, math.sqrt(turn) / 2)
+        if self.arm.chain_length(self.spent) > turn:
+            return grown
+        return min(grown, LARGE_ROUND * turn)
 
     def withdraw(self, size: int) -> list[Round]:
         search = self.arm.search
@@ -180,11 +186,8 @@ class ChainSchedule(Schedule):
             for account in accounts:
                 arm = account.arm
                 account.credit += size * weights[arm] * account.fraction
-                worthwhile = min(ROUND_GROWTH * account.spent, LARGE_ROUND * size)
-                if arm.chain_length(account.spent) > size:
-                    worthwhile = ROUND_GROWTH * account.spent
                 most = min(left, allowances[arm])
-                least = max(arm.smallest_round, min(worthwhile, most))
+                least = max(arm.smallest_round, min(account.worthwhile_round(size), most))
                 if min(account.credit, most) >= least:
                     before = arm.spent
                     rounds += account.withdraw(int(min(account.credit, most)))

@@ -91,7 +91,7 @@ def against_the_normal(observation: Observation, history: History) -> Events:
     shapes *= (3 - shapes * shapes) / 2  # Values that are nearer to ±1 give more power.
     # In fewer than three dimensions some of the coordinates are one and the same.
     different = np.array([2, 3, 2]) <= scores.shape[-1]
-    pairs = shapes[0, 1:4] * shapes[0, [3, 1, 2]] * different[:, None, None]
+    pairs = shapes[0, 1:4] * shapes[0, [2, 3, 1]] * different[:, None, None]
     features = np.vstack([*shapes[:2], pairs, *shapes[2:]])
     autocorrelations = history.of(Autocorrelations).at_lag_one(len(features))
     drifts = _drifts(features, autocorrelations)
