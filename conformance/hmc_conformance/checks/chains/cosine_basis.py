@@ -13,7 +13,8 @@ from hmc_reference.arithmetic import Floats
 def cosine_basis(scores: Floats, count: int) -> Floats:
     """For k = 1, ..., count, along a new first axis."""
     found = np.empty((count + 1, *scores.shape))
-    found[0], found[1] = 1, np.cos(np.pi * special.ndtr(scores))
+    found[0] = 1
+    found[1] = np.cos(np.pi * special.ndtr(scores))
     for k in range(2, count + 1):  # Chebyshev's recurrence
         found[k] = 2 * found[1] * found[k - 1] - found[k - 2]
     return found[1:]

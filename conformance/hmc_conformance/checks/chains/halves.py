@@ -99,10 +99,17 @@ def _agreements(directions: Floats, chance: Floats) -> Floats:
     return np.asarray(directions * np.array([earlier, later.clip(-1, 1)]))
 
 
+def no_choices(schemes: int) -> Choices:
+    """Those of a window, which has no halves."""
+    flags = np.empty(0, dtype=bool)
+    chances = np.empty((schemes, 0))
+    levels = np.empty(0, dtype=int)
+    agreements = _agreements(np.empty((0, 1)), chances[..., None])[..., 0]
+    return Choices(flags, chances, chances, np.empty(0), levels, flags, flags, flags, agreements)
+
+
 def against_halves(groups: list[Choices]) -> dict[str, Floats]:
     """Arrays (alternatives, schemes, 1). Each e-value is the product over a round's choices."""
-    if not groups:
-        return {}
     made = Choices(*(np.concatenate(field, axis=-1) for field in zip(*groups, strict=True)))
     chance = made.chance
     ratio = made.weight_ratio

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hmc_conformance.checks.chains.halves import against_halves, choices
+from hmc_conformance.checks.chains.halves import against_halves, choices, no_choices
 from hmc_conformance.checks.chains.tree import Stops, SurvivedErrors, misfits, standing, stops
 from hmc_conformance.checks.registry import EValues, Events, History, Passed, chainwise
 from hmc_conformance.evalues.likelihood_ratio import categorical
@@ -64,13 +64,12 @@ def selection(observation: Observation, history: History) -> Events:
     picks = [_pick(group, table.selected) for group in groups]
     parts = [_by_point(group, pick) for group, pick in zip(groups, picks, strict=True)]
     by_label = {label: np.concatenate([part[label] for part in parts], -1) for label in parts[0]}
-    by_label |= against_halves(
-        [
-            choices(group.step, group.doubling, group.turned, *pick)
-            for group, pick in zip(groups, picks, strict=True)
-            if group.turned is not None
-        ]
-    )
+    made = [
+        choices(group.step, group.doubling, group.turned, *pick)
+        for group, pick in zip(groups, picks, strict=True)
+        if group.turned is not None
+    ]
+    by_label |= against_halves(made or [no_choices(len(SCHEMES))])
     for scheme in schemes:
         index = SCHEMES.index(scheme)
         yield EValues({label: rows[:, index] for label, rows in by_label.items()}, (scheme,))

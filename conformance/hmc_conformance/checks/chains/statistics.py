@@ -28,12 +28,17 @@ from hmc_conformance.trace.trees import DIVERGENT
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import accept_probability, barker
 
-_PRINTED = 2e-5  # relative: a statistic may have been through six digits, or float32
+# A statistic may have been through six digits, or float32, which gives this relative error.
+_PRINTED = 2e-5
+# A definition is refuted by this many draws that disagree with it.
 _FEWEST_MISSES = 3
-_SURELY_DIVERGENT = 1e6  # an energy error beyond any library's threshold
-_SLICE = 40  # a slice sampler adds the logarithm of a uniform to the energy error that it tests
+# This energy error is beyond any library's threshold.
+_SURELY_DIVERGENT = 1e6
+# A slice sampler adds the logarithm of a uniform to the energy error, which is within this.
+_SLICE = 40
 _STEP_SIZES = ("step_size", "step_size_bar")
-_RATIO = " / ".join(_STEP_SIZES)  # The mass cancels in this, so it needs no assumption.
+# The mass cancels in this ratio, so it needs no assumption.
+_RATIO = " / ".join(_STEP_SIZES)
 
 
 class Definition(NamedTuple):
@@ -86,22 +91,24 @@ class _Comparison(NamedTuple):
 
 @chainwise("statistics", needs="driver", bets=False)
 def statistics(run: DriverRun, history: History) -> Events:
-    tally, witnesses = Misses(), {}
+    these = Misses()
+    witnesses = {}
     meanings: dict[str, list[str]] = {}
     for name, chain, first_draw, reported, definitions in _comparisons(run):
         for definition in definitions:
             meaning, value, _, limit = definition
             meanings.setdefault(name, []).append(meaning)
-            count, wrong = int(np.isfinite(value).sum()), _misses(reported, definition)
-            tally.compared[name, meaning] += count
-            tally.limited[name, meaning, limit] += count if limit else 0
-            tally.missed[name, meaning] += int(wrong.sum())
+            count = int(np.isfinite(value).sum())
+            wrong = _misses(reported, definition)
+            these.compared[name, meaning] += count
+            these.limited[name, meaning, limit] += count if limit else 0
+            these.missed[name, meaning] += int(wrong.sum())
             for i in np.flatnonzero(wrong)[:1].tolist():
                 where = {"statistic": name, "chain": chain + 1, "draw": first_draw + i + 1}
                 seen = {"reported": f"{reported[i]:.8g}", "in the trace": f"{value[i]:.8g}"}
                 witnesses[name, meaning] = where | seen
-    yield tally
-    whole = history.of(Misses) + tally
+    yield these
+    whole = history.of(Misses) + these
     nearest = {name: whole.nearest(name, allowed) for name, allowed in meanings.items()}
     false = {key[0]: key for key in nearest.items() if whole.missed[key] >= _FEWEST_MISSES}
     if false.keys() & _STEP_SIZES:
@@ -119,9 +126,9 @@ def statistics(run: DriverRun, history: History) -> Events:
             witnesses.get(next(iter(false.values())), {}),
             hint="false-statistic",
         )
-    elif tally.compared.total():
+    elif these.compared.total():
         remarks = _remarks(whole, run.driven.statistics)
-        yield Passed(max(tally.compared.values()), " ".join(remarks))
+        yield Passed(max(these.compared.values()), " ".join(remarks))
 
 
 def _misses(reported: Floats, definition: Definition) -> Flags:
@@ -196,18 +203,21 @@ def _shifted(meaning: str, value: Floats, tolerance: Floats, reported: Floats) -
 
 def _log_density(run: DriverRun, reported: Floats) -> Definition:
     """Of all the chains, which share one density and so one constant."""
-    q, potential = run.draws, run.potentials
+    q = run.draws
+    potential = run.potentials
     terms = np.abs(potential) + total(np.abs(q * run.problem.gradient(q))) + q.shape[-1]
     rounding = STATE_ROUNDING * run.record.precision.roundoff * terms
     return _shifted("the log density of the draw", -potential, rounding, reported)
 
 
 def _energy(audit: Audit, reported: Floats) -> Iterator[Definition]:
-    observation, table = audit.observation, audit.observation.transitions
+    observation = audit.observation
+    table = audit.observation.transitions
     walk = table.trajectories
     start = observation.starts.potential + total(table.start_momentum**2) / 2
     landed = np.flatnonzero(walk.step == table.selected[walk.transition])
-    change, tolerance = np.zeros(len(start)), np.fmin.reduceat(walk.energy_tolerance, table.first)
+    change = np.zeros(len(start))
+    tolerance = np.fmin.reduceat(walk.energy_tolerance, table.first)
     change[walk.transition[landed]] = walk.energy_error[landed]
     tolerance[walk.transition[landed]] = walk.energy_tolerance[landed]
     yield _shifted("the energy at the draw", start + change, tolerance, reported)
@@ -226,7 +236,8 @@ def _n_steps(audit: Audit, reported: Floats) -> Iterator[Definition]:
 def _tree_depth(audit: Audit, reported: Floats) -> Iterator[Definition]:
     if not _has_trees(audit):
         return
-    tried, (least, most) = np.full(len(reported), np.nan), np.zeros((2, len(reported)))
+    tried = np.full(len(reported), np.nan)
+    least, most = np.zeros((2, len(reported)))
     for group in audit.observation.forest:
         tried[group.transition] = group.depth
         least[group.transition] = ~group.whole | group.spoilt[1].all(axis=1)
@@ -238,7 +249,8 @@ def _tree_depth(audit: Audit, reported: Floats) -> Iterator[Definition]:
 
 def _diverging(audit: Audit, reported: Floats) -> Iterator[Definition]:
     """The threshold is the sampler's own, so only the clear cases are judged."""
-    table, trees = audit.observation.transitions, _has_trees(audit)
+    table = audit.observation.transitions
+    trees = _has_trees(audit)
     errors = np.nan_to_num(table.trajectories.energy_error, nan=np.inf)
     largest = np.maximum.reduceat(np.abs(errors), table.first)
     decisive = errors[table.first + table.length - 1]
@@ -253,9 +265,11 @@ def _diverging(audit: Audit, reported: Floats) -> Iterator[Definition]:
 
 def _acceptance_rate(audit: Audit, reported: Floats) -> Iterator[Definition]:
     table = audit.observation.transitions
-    walk, blank = table.trajectories, np.where(table.divergent | ~table.known, np.nan, 1)
+    walk = table.trajectories
+    blank = np.where(table.divergent | ~table.known, np.nan, 1)
     if table.ending == "proposal":
-        alpha, ratio = accept_probability(table.energy_error, FLOAT64), np.exp(-table.energy_error)
+        alpha = accept_probability(table.energy_error, FLOAT64)
+        ratio = np.exp(-table.energy_error)
         yield Definition("min(1, exp(-ΔH))", alpha * blank, table.tolerance)
         yield Definition("exp(-ΔH)", ratio * blank, table.tolerance * ratio)
         barkers = accept_probability(table.energy_error, FLOAT64, barker)

@@ -16,7 +16,8 @@ from hmc_reference.arithmetic import Floats
 WIDEST_FACTOR = 100
 # A jitter may be one-sided, so the nominal step can lie a little beyond all that were seen.
 _BEYOND_JITTER = 2
-_SAME = 1e-5  # relative
+# Two step sizes are the same if they agree to this relative error.
+_SAME = 1e-5
 
 
 class Range(NamedTuple):
@@ -27,12 +28,14 @@ class Range(NamedTuple):
         return Range(self.least * other.least, self.most * other.most)
 
 
-EXACT, FREE = Range(1, 1), Range(0, np.inf)
+EXACT = Range(1, 1)
+FREE = Range(0, np.inf)
 
 
 def left_by_mass(run: DriverRun, number: int, reports: list[Floats]) -> Range:
     """The factor in the step that this chain's mass could absorb."""
-    chain, audit = run.chains[number], run.audits[number]
+    chain = run.chains[number]
+    audit = run.audits[number]
     assert chain.kernel
     step_size = audit.observation.problem.step_size
     unadapted = run.session.settings.mass == "identity" or not run.driven.warmup
@@ -53,7 +56,8 @@ def left_by_jitter(audit: Audit) -> Range:
     """Where the nominal step could be, before it was jittered or rounded."""
     table = audit.observation.transitions
     steps = table.step_size / audit.observation.problem.step_size
-    least, most = np.nanmin(steps), np.nanmax(steps)
+    least = np.nanmin(steps)
+    most = np.nanmax(steps)
     jitter = Range(
         max(least / most, least / _BEYOND_JITTER), min(most / least, most * _BEYOND_JITTER)
     )

@@ -17,18 +17,32 @@ STUCK = "After warm-up nearly every proposal is rejected."
 CRAWLS = "After warm-up the step is far smaller than it need be."
 UNEVEN = "After warm-up the mass has not evened out the target's scales."
 POWER = "power of the variances in M⁻¹"
-# Shares of the draws that are moves. The lowest acceptance that anyone aims at is about 0.57.
-_STUCK_AFTER_FULL, _STANDSTILL = 0.15, 0.02
-_NEVER_ERRS, _SELDOM_ERRS = 0.9995, 0.99  # acceptance rates; correct warm-ups end below 0.98
-_SHRUNK = 3  # times, from the step of the last transitions of warm-up
+# After a full warm-up at least this share of the draws are moves. Nobody aims below about 0.57.
+_LEAST_ACCEPTANCE_AFTER_FULL = 0.15
+# A chain that moves in less than this share of its draws stands still.
+_LEAST_ACCEPTANCE = 0.02
+# Correct warm-ups end with an acceptance rate below 0.98, so this one shows a step that is tiny.
+_MOST_ACCEPTANCE = 0.9995
+# A lower acceptance rate shows the same, if the step shrank when warm-up ended.
+_MOST_ACCEPTANCE_IF_SHRUNK = 0.99
+# The step has shrunk if that of the last transitions of warm-up was this many times as large.
+_SHRINKAGE = 3
+# The step of those last transitions is read from this many gradient calls.
 _LAST_ROWS = 600
-_UNEVEN = 20  # the least ratio of scales at which a mass is judged
-_LEFT_OVER = 0.4  # of the scales' range, on a logarithmic scale
-# A chain learns a wide scale by wandering, so one window of warm-up is sure to gain only this.
-_GAIN_OF_TREES, _GAIN_OF_PATHS = 8, 2
+# A mass is judged only on a target whose scales differ by at least this ratio.
+_LEAST_RATIO_OF_SCALES = 20
+# A mass may leave this share of the scales' range, on a logarithmic scale.
+_SHARE_LEFT_OVER = 0.4
+# A chain learns a wide scale by wandering, so one window of warm-up is sure to gain only this
+# factor with trees, and only the next with paths of a fixed length.
+_GAIN_OF_TREES = 8
+_GAIN_OF_PATHS = 2
 # Noise does not make M⁻¹ follow a lower power of the variances than this.
 _INVERTED = -0.25
-_EXACT_DRAWS, _MOST_COORDINATES = 500, 200
+# The target's scales are estimated from this many draws.
+_EXACT_DRAWS = 500
+# The power is fitted to this many coordinates.
+_MOST_COORDINATES = 200
 
 _lost = partial(Finding, basis=Basis.THRESHOLD, hint="warm-up-lost")
 
@@ -38,15 +52,19 @@ def warm_up(run: DriverRun, history: History) -> Events:
     """One chain may be unlucky, so a failure needs them all, unless luck cannot explain it."""
     if run.driven.warmup < SHORT_WARMUP or run.plan.extreme:
         return
-    full, standard = run.driven.warmup >= FULL_WARMUP, not run.session.sampler.own_problems
+    full = run.driven.warmup >= FULL_WARMUP
+    standard = not run.session.sampler.own_problems
     if not full and len(run.draws) == 1:
         return  # a short warm-up ends at a rough step size
-    shares, what = run.moved.mean(axis=1), "of the draws are moves"
-    if shares.max() < (least := _STUCK_AFTER_FULL if full and standard else _STANDSTILL):
+    shares = run.moved.mean(axis=1)
+    what = "of the draws are moves"
+    if shares.max() < (
+        least := _LEAST_ACCEPTANCE_AFTER_FULL if full and standard else _LEAST_ACCEPTANCE
+    ):
         yield _lost(STUCK, {}, float(shares.max()), least, what)
-    elif full and standard and shares.min() < _STANDSTILL:
+    elif full and standard and shares.min() < _LEAST_ACCEPTANCE:
         chain = int(shares.argmin())
-        yield _lost(STUCK, {"chain": chain + 1}, float(shares[chain]), _STANDSTILL, what)
+        yield _lost(STUCK, {"chain": chain + 1}, float(shares[chain]), _LEAST_ACCEPTANCE, what)
     elif full:
         yield from _crawls(run) if standard else ()
         if run.session.settings.mass != "identity":
@@ -60,12 +78,14 @@ def _crawls(run: DriverRun) -> Events:
     if len(run.audits) < len(run.draws):
         return
     walks = [audit.observation.transitions.trajectories for audit in run.audits.values()]
-    errors = [it.energy_error[np.isfinite(it.step_error)[it.transition]] for it in walks]
+    errors = [
+        paths.energy_error[np.isfinite(paths.step_error)[paths.transition]] for paths in walks
+    ]
     acceptance = min(float(accept_probability(each, FLOAT64).mean()) for each in errors)
     late = run.warm_up_steps(_LAST_ROWS, _LAST_ROWS)[1]
     step_size = max(audit.observation.problem.step_size for audit in run.audits.values())
-    shrunk = len(late) and np.median(late) > _SHRUNK * step_size
-    if acceptance > (most := _SELDOM_ERRS if shrunk else _NEVER_ERRS):
+    shrunk = len(late) and np.median(late) > _SHRINKAGE * step_size
+    if acceptance > (most := _MOST_ACCEPTANCE_IF_SHRUNK if shrunk else _MOST_ACCEPTANCE):
         witness = {"step size": step_size}
         witness |= {"late in warm-up": float(np.median(late))} if shrunk else {}
         yield _lost(CRAWLS, witness, acceptance, most, "acceptance along its paths")
@@ -78,15 +98,16 @@ def _uneven(run: DriverRun) -> Events:
     """
     trees = run.session.settings.claimed.trajectory == "tree"
     chains = [*run.chains.values()]
-    chains = [it for it in chains if it.kernel and it.kernel.is_scalar] or chains
-    strides, findings = [chain.strides for chain in chains], []
+    chains = [chain for chain in chains if chain.kernel and chain.kernel.is_scalar] or chains
+    strides = [chain.strides for chain in chains]
+    findings = []
     for scales in _scales(run):
         spread = scales.max() / scales.min()
-        if not (_UNEVEN < spread < np.inf and np.min(strides) > 0):
+        if not (_LEAST_RATIO_OF_SCALES < spread < np.inf and np.min(strides) > 0):
             return
         powers = [np.polyfit(np.log(scales), np.log(each), 1)[0] for each in strides]
         left = spread ** np.abs(1 - np.array(powers)).min()
-        most = max(spread**_LEFT_OVER, spread / (_GAIN_OF_TREES if trees else _GAIN_OF_PATHS))
+        most = max(spread**_SHARE_LEFT_OVER, spread / (_GAIN_OF_TREES if trees else _GAIN_OF_PATHS))
         if left <= most:
             return
         likeness = _likeness(chains, scales)
@@ -107,9 +128,11 @@ def _cause_of_uneven(power: float | None) -> CauseId:
 
 def _scales(run: DriverRun) -> list[Floats]:
     """What a mass may follow: the draws' spread, the gradients', or both, as nutpie's does."""
-    draw, every = run.problem.draw, run.draws.reshape(-1, run.problem.dimension)
+    draw = run.problem.draw
+    every = run.draws.reshape(-1, run.problem.dimension)
     q = draw(_EXACT_DRAWS, run.rng) if draw else every[:: len(every) // _EXACT_DRAWS + 1]
-    marginal, conditional = np.std(q, axis=0), 1 / run.problem.gradient(q).std(axis=0)
+    marginal = np.std(q, axis=0)
+    conditional = 1 / run.problem.gradient(q).std(axis=0)
     return [np.sqrt(marginal * conditional), marginal, conditional]
 
 
@@ -118,7 +141,9 @@ def _likeness(chains: list[DrivenChain], scales: Floats) -> dict[str, float]:
     kernels = [chain.kernel for chain in chains if chain.kernel]
     if not kernels:
         return {}
-    x, y = (np.log(it[:_MOST_COORDINATES]) for it in (scales**2, kernels[0].diagonal))
+    x = np.log(scales[:_MOST_COORDINATES] ** 2)
+    y = np.log(kernels[0].diagonal[:_MOST_COORDINATES])
     # Theil and Sen's slope. SciPy has it, in a module that would slow every start by half a second.
-    across, up = x[:, None] - x, y[:, None] - y
+    across = x[:, None] - x
+    up = y[:, None] - y
     return {POWER: round(float(np.median(up[across > 0] / across[across > 0])), 2) + 0.0}
