@@ -224,11 +224,6 @@ _STRESS_ROWS = [
     Row(Plan("box", when=Behaviour.READS_BOUNDS),
         Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
 ]
-
-# The decisions of a drifting uniform are dependent, so against it each chain is one observation.
-_FAMILY_ROWS = [
-    Row(Plan("short chains", chain_length=2), _independent(_many(12)), 12, 1.5, 3, "diagonal"),
-]
 # fmt: on
 
 
@@ -236,9 +231,8 @@ def standard_problems(claim: Claim, richest: MassKind) -> list[Row]:
     if claim.trajectory == "tree":
         rows = _ranked([_ROWS[0], *_TREE_ROWS, *_ROWS[1:]]) + _in_reserve(_TREE_STRESS_ROWS)
     elif claim.trajectory:
-        own = _FAMILY_ROWS if claim.trajectory == "any" else []
         reserve = _in_reserve([row for row in _STRESS_ROWS if not row.target.wall])
-        rows = _ranked([_ROWS[0], *own, *_ROWS[1:]]) + reserve
+        rows = _ranked(_ROWS) + reserve
     else:
         rows = _ranked(_STRESS_ROWS + [row for row in _ROWS if not row.plan.when])
     return [_planned(row._replace(mass=min(row.mass, richest, key=KINDS.index))) for row in rows]
