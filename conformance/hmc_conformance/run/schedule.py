@@ -36,9 +36,11 @@ BATCH_WEIGHT = 9
 # A batch is about this fraction of the budget, within these limits on its chains.
 BATCH_FRACTION = 1 / 512
 BATCH_CHAINS = (8, 512)
-# A problem stops at this many times its share of the work, unless its log e-value passes PROMISING.
-WORK_LIMIT = 2
+# A problem whose transitions cost this many times the usual is limited to its share of the work,
+# unless its log e-value passes PROMISING. Draws alone show less than an audit, so they get more.
+EXPENSIVE = 2
 PROMISING = 1
+WORK_ON_DRAWS = 3
 
 
 class Step(Enum):
@@ -211,8 +213,9 @@ class ChainSchedule(Schedule):
         usual_cost = statistics.median(arm.cost for arm in arms)
         allowances = {}
         for arm, prior in zip(arms, priors, strict=True):
-            limit = WORK_LIMIT * prior * self._budget * usual_cost / arm.cost
-            is_limited = arm.cost > WORK_LIMIT * usual_cost and arm.log_evidence < PROMISING
+            work = prior * self._budget * usual_cost * (1 if arm.is_audited else WORK_ON_DRAWS)
+            limit = work / arm.cost
+            is_limited = arm.cost > EXPENSIVE * usual_cost and arm.log_evidence < PROMISING
             allowances[arm] = max(limit, arm.smallest_round) - arm.spent if is_limited else math.inf
         return allowances
 

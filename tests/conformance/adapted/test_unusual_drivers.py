@@ -293,3 +293,20 @@ def test_the_widest_jitter_is_read_even_where_its_paths_overflow():
     report = check(JittersDownToNothing)
     assert report.verdict == "conforms"
     assert not any(chain.unread for chain in report.warmed if chain.warmup == 1000)
+
+
+def test_one_chain_that_cannot_be_read_keeps_a_driver_from_conforming():
+    class LastChainRetries(WindowedHMC):
+        chains = 4
+        finished = 0
+
+        def finish(self):
+            super().finish()
+            self.finished += 1
+
+        def draw(self, point):
+            new = self.transition(point)
+            retries = self.finished % self.chains == 0 and np.array_equal(new.q, point.q)
+            return self.transition(point) if retries else new
+
+    assert check(LastChainRetries, budget=700).verdict == "inconclusive"

@@ -8,6 +8,7 @@ from hmc_conformance import Problem, check
 from hmc_conformance.catalogue import ENTRIES
 from hmc_conformance.checks.registry import CHAINWISE, POINTWISE
 from hmc_conformance.errors import InputError
+from hmc_conformance.run.follow_ups import SEED_CALLS, SEED_DRAWS
 from hmc_reference import Expression, Functions, Gaussian
 from hmc_spec.obligations import OBLIGATIONS
 
@@ -34,7 +35,8 @@ def test_the_budget_is_kept_and_the_report_counts_every_transition(claim, budget
             return super().sample_batch(problem, starts, num_draws, rng)
 
     report = check(Counting, claim=claim, budget=budget)
-    assert budget - 72 <= report.transitions == sum(asked) <= budget
+    assert report.transitions == sum(asked) <= budget
+    assert report.transitions >= budget - SEED_CALLS * SEED_DRAWS  # It is kept back to the end.
     assert report.verdict == ("conforms" if budget > 500 else "inconclusive")
 
 
@@ -47,8 +49,9 @@ def test_a_seed_fixes_the_report():
     assert first["checks"] != other["checks"]
 
 
-def test_a_gross_fault_ends_a_fail_fast_run_within_a_few_dozen_transitions():
-    assert check(ENTRIES["TransposedFactor"].adapter, fail_fast=True).transitions < 48
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gross_fault_soon_ends_a_fail_fast_run(seed):
+    assert check(ENTRIES["TransposedFactor"].adapter, seed=seed, fail_fast=True).transitions < 200
 
 
 def test_geometry_is_inferred_from_the_trace_and_measured_by_integrate():

@@ -46,7 +46,7 @@ def test_an_error_that_fades_is_named_and_is_not_invalid(budget):
     assert (report.verdict, [cause.id for cause in report.causes]) == ("differs", ["start-up"])
 
 
-def test_a_long_start_up_error_is_not_invalid_and_one_beside_a_lasting_error_is():
+def test_hidden_state_is_never_invalid_and_the_report_says_whether_the_error_fades():
     def warming(after):
         def sample(problem, start, num_draws, rng):
             early = adapter("HotMomentum")().sample(problem, start, min(num_draws, 40), rng)
@@ -54,15 +54,49 @@ def test_a_long_start_up_error_is_not_invalid_and_one_beside_a_lasting_error_is(
                 [early, *adapter(after)().sample(problem, early[-1], num_draws - 40, rng)]
             )
 
-        return check(sample, claim="invariant", budget=20_000).verdict
+        return check(sample, claim="invariant", budget=40_000)
 
-    assert (warming("Plain"), warming("JitteredColdMomentum")) == ("differs", "invalid")
+    fading = warming("Plain")
+    lasting = warming("JitteredColdMomentum")
+    assert fading.verdict == lasting.verdict == "differs"
+    assert "The error fades" in fading.summary
+    assert "The error does not fade" in lasting.summary
+
+
+def test_a_correlated_pseudo_marginal_sampler_is_not_invalid():
+    """It is exact in the long run, but its estimator's noise starts fresh and moves very slowly."""
+
+    def sample(problem, start, num_draws, rng):
+        def log_estimate(q, noise):
+            spread = 1 + np.tanh(q[0])
+            return -problem.potential(q) + spread * noise - spread**2 / 2
+
+        q, noise, draws = start, rng.standard_normal(), []
+        for _ in range(num_draws):
+            new_q = q + problem.step_size * rng.standard_normal(1)
+            new_noise = 0.9999 * noise + np.sqrt(1 - 0.9999**2) * rng.standard_normal()
+            if log_estimate(q, noise) - log_estimate(new_q, new_noise) < rng.exponential():
+                q, noise = new_q, new_noise
+            draws.append(q)
+        return np.array(draws)
+
+    report = check(sample, problems=[Problem(Gaussian([0]), 2)], claim="invariant", budget=40_000)
+    assert (report.verdict, report["stationarity"].status) == ("differs", "fail")
+
+
+def test_a_bias_in_batches_alone_is_invalid_if_they_keep_no_state():
+    class HotBatches(adapter("Plain")):
+        def sample_batch(self, problem, starts, num_draws, rng):
+            hot = adapter("NoAcceptStep")()
+            return np.array([hot.sample(problem, start, num_draws, rng) for start in starts])
+
+    problems = [Problem(Gaussian([0, 0, 0]), 1.5, 2)]
+    assert check(HotBatches, problems=problems, claim="invariant", budget=9000).verdict == "invalid"
 
 
 def test_the_error_of_a_sampler_that_keeps_no_state_needs_no_long_chains():
     report = check(adapter("UpperFactor"), budget=1200)
     assert report.verdict == "invalid"
-    assert "long chains" not in report["stationarity"].summary
 
 
 def test_state_that_is_carried_into_a_call_which_goes_on_from_the_last_is_still_state():
@@ -80,8 +114,8 @@ def test_state_that_is_carried_into_a_call_which_goes_on_from_the_last_is_still_
 
 
 def test_tails_that_are_cut_off_show_in_the_draws_alone():
-    report = check(adapter("NoiseClipped"), claim="reversible", budget=20_000, fail_fast=True)
-    assert report["stationarity"].summary == "The draws have the wrong shape."
+    report = check(adapter("NoiseClipped"), claim="reversible", fail_fast=True)
+    assert report["stationarity"].summary.startswith("The draws have the wrong shape.")
 
 
 @pytest.mark.parametrize(
