@@ -94,15 +94,15 @@ def test_a_fault_does_raise_the_mean_of_an_e_value(monkeypatch):
         ("Batched", {}),
         ("Batched", {"trace": False}),
         ("MALA", {"claim": "reversible"}),
-        ("PersistentThreeStage", {"claim": "hmc-family", "budget": 500}),
+        ("PersistentThreeStage", {"claim": "hmc-family", "budget": 600}),
         ("NutsShallow", {"only": ("tree", "selection")}),
     ],
 )
 def test_seeded_runs_do_not_fail_even_at_a_loose_bound(name, settings):
     """With --fail-fast, so that the rounds are many and the budget follows the evidence.
 
-    Ville's inequality is far from tight for a mixture of many martingales. The measured rate at
-    this bound is below 1 in 200, so a second failure in these runs points to an invalid e-value.
+    Ville's inequality is far from tight for a mixture of many martingales, so the true rate is
+    far below this bound. A second failure in these runs points to an invalid e-value.
     """
     runs = 20
     settings = {"false_alarm": 0.05, "budget": 1000, "fail_fast": True} | settings

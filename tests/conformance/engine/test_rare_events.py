@@ -46,7 +46,7 @@ def failures_from_one_start(adapter, calls):
     results = run_checks(
         observation, evidence.history(source), {"one start"}, evidence.open_checks()
     )
-    evidence.add(source, results, record.transitions)
+    evidence.add(source, results, record.transitions, given_step=True)
     return [(finding.hint, finding.is_statistical) for finding in evidence.refutations()]
 
 
