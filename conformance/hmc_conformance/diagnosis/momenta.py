@@ -81,7 +81,9 @@ def fit_inner_refreshes(rounds: list[Observation]) -> Fit:
     )
     if not samples:
         return Fit()
-    return fit_likeliest(view(samples, ["fresh"]), replace(REFERENCE, kept=FLIPPED))
+    # Another force is read as noise that is far from normal, so a shape competes with a scale.
+    fit = fit_likeliest(view(samples, ["fresh", "noise"]), replace(REFERENCE, kept=FLIPPED))
+    return fit if fit.cause and fit.cause.id == "refresh-scale" else Fit(fit.departs)
 
 
 def momenta_of(rounds: list[Observation]) -> list[Momenta]:

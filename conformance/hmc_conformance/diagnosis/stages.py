@@ -16,6 +16,8 @@ from hmc_conformance.trace.transitions import Unreadable
 
 # A round in more dimensions than this is expensive to fit, and is left out if there are others.
 _MOST_DIMENSIONS = 200
+# In fewer transitions than this, a false hypothesis about a random part may leave no pattern.
+_FEWEST_TRANSITIONS = 300
 # No hidden state at the start of a chain can explain a failure of these obligations.
 _NOT_FROM_START_UP = {"independence", "tree", "selection"}
 
@@ -53,6 +55,10 @@ class FailedRun:
     def is_family(self) -> bool:
         """Whether the claim leaves the kernel open, so that a valid change is no cause."""
         return any(observed.trajectory == "any" for observed in self.rounds)
+
+    @cached_property
+    def is_ample(self) -> bool:
+        return num_transitions(self.traced) >= _FEWEST_TRANSITIONS
 
     @cached_property
     def inner_refreshes(self) -> Fit:
@@ -108,7 +114,9 @@ def _recording(run: FailedRun) -> list[Cause]:
 
 def _refreshes(run: FailedRun) -> list[Cause]:
     """A wrong refresh can make the reader doubt its paths, so it is fitted to those too."""
-    if not run.is_family or run.inner_refreshes.departs:
+    if not (run.is_family and run.is_ample):
+        return []
+    if run.inner_refreshes.departs:
         return run.inner_refreshes.causes
     doubted = [observed for observed in run.traced if observed.paths and not observed.readable]
     found = momenta.fit_momenta(doubted).causes
@@ -117,7 +125,9 @@ def _refreshes(run: FailedRun) -> list[Cause]:
 
 def _random_parts(run: FailedRun) -> list[Cause]:
     """The paths must be known. Batches may run other code, so they are fitted apart."""
-    kinds = grouped(run.read if run.has_known_paths else [], lambda observed: observed.kind)
+    if not (run.has_known_paths and run.is_ample):
+        return []
+    kinds = grouped(run.read, lambda observed: observed.kind)
     found = _first(parts.causes(rounds) for rounds in kinds.values())
     # Of the valid changes, the family rules out only unequal totals of the kicks and the drifts.
     return [
@@ -184,8 +194,7 @@ def causes_of_driver(rounds: list[Observation], refutations: list[Finding]) -> l
 
 def causes_of_varying_settings(rounds: list[Observation]) -> list[Cause]:
     """Why the step size or the length varies, from rounds that were read as a relative's."""
-    run = FailedRun(rounds, [])
-    found = parts.causes(run.read) if run.has_known_paths else []
+    found = _random_parts(FailedRun(rounds, []))
     tuning = ("state-dependent-tuning", "endless-adaptation")
     return [cause for cause in found if cause.id in tuning]
 

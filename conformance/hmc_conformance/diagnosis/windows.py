@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from hmc_conformance.diagnosis.kernel import HypotheticalKernel, Terms
+from hmc_conformance.diagnosis.kernel import REFERENCE, HypotheticalKernel, Terms
 from hmc_conformance.diagnosis.likelihood import Fit, Likelihood, fit_likeliest, log_probability
 from hmc_conformance.diagnosis.picks import choices_leave_pattern
 from hmc_conformance.diagnosis.rounds import grouped, without_walls
@@ -48,12 +48,19 @@ def fit_windows(rounds: list[Observation]) -> Fit:
         for group in grouped(parts, lambda windows: windows.length).values()
     ]
 
+    of_neal = sum(
+        max(_of_neals_windows(windows, width) for width in range(1, windows.length + 2))
+        for windows in tables
+    )
+
     def log_likelihood(kernel: HypotheticalKernel) -> float:
-        return sum(
+        """Neal's scheme is valid too, so a hypothesis gains only what it has over that."""
+        own = sum(
             log_probability(_placements(windows, kernel)[windows.placed])
             + log_probability(_draws(windows, kernel)[windows.drawn])
             for windows in tables
         )
+        return max(own, of_neal)
 
     def leaves_pattern(kernel: HypotheticalKernel) -> bool:
         return any(_leaves_pattern(windows, kernel) for windows in tables)
@@ -86,6 +93,21 @@ def _placements(windows: Windows, kernel: HypotheticalKernel) -> Floats:
 
 def _draws(windows: Windows, kernel: HypotheticalKernel) -> Floats:
     return np.asarray(special.softmax(-kernel.window_energy(windows.terms), axis=1))
+
+
+def _of_neals_windows(windows: Windows, width: int) -> float:
+    """The log likelihood of a choice between that many points at each end (Neal 1994)."""
+    weights = _draws(windows, REFERENCE)
+    step = np.array([windows.step, -windows.step])
+    behind = (step < 0).sum(axis=-1, keepdims=True)
+    near = weights * (step + behind < width)
+    far = weights * (step + behind > windows.length - width)
+    near_total, far_total = (end.sum(axis=-1, keepdims=True) for end in (near, far))
+    alpha = np.minimum(far_total / near_total, 1)
+    draws = np.nan_to_num(alpha * far / far_total + (1 - alpha) * near / near_total)
+    # Either way may be forwards. A start in the very middle is one placement, and not two.
+    placements = (behind < width) / width / (1 + (2 * behind == windows.length))
+    return log_probability((placements * draws).sum(axis=0)[windows.drawn])
 
 
 def _leaves_pattern(windows: Windows, kernel: HypotheticalKernel) -> bool:

@@ -132,6 +132,14 @@ def test_a_valid_sampler_is_given_no_cause_of_a_fault(sampler, claim):
     assert faults(report) == []
 
 
+@pytest.mark.parametrize(
+    "sampler", [ClippedGradient, OverlappingWindows, HotMomentumWithItsOwnEnergy]
+)
+def test_nor_is_it_in_a_run_that_stops_at_the_first_failure(sampler):
+    report = check(sampler, claim="hmc-family", budget=3000, fail_fast=True)
+    assert faults(report) == []
+
+
 def test_two_changes_that_make_up_for_each_other_are_named_as_one_valid_change():
     (cause,) = check(HotMomentumWithItsOwnEnergy, budget=3000).causes
     assert (cause.id, cause.valid) == ("step-size", True)
