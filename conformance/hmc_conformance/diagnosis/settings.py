@@ -14,10 +14,10 @@ from hmc_reference.kernel import accept_probability
 
 # A setting varies if it spreads this far, which rounding cannot make it do.
 _LEAST_SPREAD = 2e-3
-# A regression is fitted only with this many rows for each of its features.
-_ROWS_PER_FEATURE = 3
-# The last value of a setting is cut into this many ranges, each with its own mean.
-_RANGES = 16
+# The last value of a setting is cut into at most this many ranges, each with its own mean.
+_MOST_RANGES = 16
+# There must be this many rows for each range.
+_ROWS_PER_RANGE = 8
 # If more than this share of a problem's paths hide a setting, the others are a biased sample.
 _MOST_HIDDEN = 0.1
 # The state is described by this many leading coordinates of each vector.
@@ -44,8 +44,10 @@ def fit_settings(rounds: list[Observation]) -> Fit:
 
 def _view(rounds: list[Observation], field: str) -> Likelihood:
     """One linear regression for all the problems."""
-    parts = [part for group in by_problem(rounds) for part in _standardised(group, field)]
-    gains = _gains(_joined(parts)) if parts else {"nothing": 0.0}
+    found = list(filter(None, (_standardised(group, field) for group in by_problem(rounds))))
+    parts = [part for part, _ in found]
+    freedom = sum(count for _, count in found)
+    gains = _gains(_joined(parts), freedom) if parts else {"nothing": 0.0}
 
     def log_likelihood(kernel: HypotheticalKernel) -> float:
         return gains[getattr(kernel, field)]
@@ -58,7 +60,7 @@ def _view(rounds: list[Observation], field: str) -> Likelihood:
     return Likelihood([field], log_likelihood, leaves_pattern)
 
 
-def _gains(regression: Regression) -> dict[str, float]:
+def _gains(regression: Regression, freedom: int) -> dict[str, float]:
     """The log likelihood that each set of features gains."""
     setting, _, state, past = regression
 
@@ -66,7 +68,7 @@ def _gains(regression: Regression) -> dict[str, float]:
         residuals = _residuals(setting, features)
         return float(np.log(np.mean(residuals**2) + _LEAST_SPREAD**2))
 
-    freedom = len(setting) - len(state) - len(past)
+    freedom = max(freedom - len(state) - len(past), 0)
     sources = {"nothing": past[:0], "state": state, "past": past, "both": np.vstack([state, past])}
     return {
         source: freedom * (log_variance(past[:0]) - log_variance(features)) / 2 - len(features)
@@ -82,26 +84,27 @@ def _joined(parts: list[Regression]) -> Regression:
     return Regression(*map(np.hstack, zip(*parts, strict=True)))
 
 
-def _standardised(group: list[Observation], field: str) -> list[Regression]:
-    """Of one problem, less what the setting's last value foretells. None if it shows too little."""
+def _standardised(group: list[Observation], field: str) -> tuple[Regression, int] | None:
+    """Of one problem, less what the setting's last value foretells, with its degrees of freedom."""
     setting, last, state, past = _joined([_regression(observed, field) for observed in group])
     censored = np.concatenate([observed.transitions.censored for observed in group])
     hidden = censored | (np.isnan(setting) & (field == "length_follows"))
     rows = np.isfinite(setting) & ~np.isnan(last)
-    own = _own_course(last[rows])
-    too_few = rows.sum() < _ROWS_PER_FEATURE * len(own)
+    too_few = rows.sum() < _ROWS_PER_RANGE
     if hidden.mean() > _MOST_HIDDEN or too_few or np.ptp(setting[rows]) < _LEAST_SPREAD:
-        return []
+        return None
+    own = _own_course(last[rows])
     setting, state, past = (
         _residuals(_scores(values[..., rows]), own) for values in (setting, state, past)
     )
-    return [Regression(setting, last[rows], state, past)]
+    return Regression(setting, last[rows], state, past), int(rows.sum()) - len(own)
 
 
 def _own_course(last: Floats) -> Floats:
     """A setting may follow any schedule, so each range of its last value has a mean."""
     values = np.unique(last[np.isfinite(last)])
-    ranges = np.searchsorted(values[:: len(values) // _RANGES + 1], last, "right")
+    count = min(len(last) // _ROWS_PER_RANGE, _MOST_RANGES)
+    ranges = np.searchsorted(values[:: len(values) // count + 1], last, "right")
     linear = np.where(np.isfinite(last), last, 0)
     return np.vstack([np.equal.outer(np.unique(ranges), ranges), np.isinf(last), linear])
 

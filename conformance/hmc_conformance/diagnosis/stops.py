@@ -10,16 +10,15 @@ from hmc_conformance.checks.chains.tree import standing, stops
 from hmc_conformance.diagnosis.exact import FEWEST_ROWS, Exact, fit_exactly, unless
 from hmc_conformance.diagnosis.kernel import REFERENCE, HypotheticalKernel
 from hmc_conformance.diagnosis.likelihood import Fit, coin_tosses, fit_likeliest
-from hmc_conformance.diagnosis.rounds import grouped
 from hmc_conformance.numerics import Flags, Integers, total
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.trees import DIVERGENT, MEASURES
 from hmc_reference.arithmetic import Floats
 
-# The largest round of each of this many problems is fitted.
-_MOST_PROBLEMS = 5
+# This many rounds are fitted, the largest first.
+_MOST_ROUNDS = 16
 # Of each round, the first trees are fitted, up to this many coordinates of their points.
-_MOST_NUMBERS = 12_000
+_MOST_NUMBERS = 6000
 # With fewer trees than this, a false rule could fit them all by luck.
 _FEWEST_TREES = 60
 # A rule must explain this share of the trees. In the others, rounding may have broken a tie.
@@ -145,8 +144,7 @@ def fit_stopping_rule(rounds: list[Observation]) -> Fit:
         return Fit()
     deepest = int(max(observed.transitions.length.max() for observed in rounds)).bit_length()
     largest_first = sorted(rounds, key=lambda observed: -len(observed.moved))
-    groups = list(grouped(largest_first, lambda observed: observed.problem.name).values())
-    grown = [GrownTrees(group[0], deepest) for group in groups[:_MOST_PROBLEMS]]
+    grown = [GrownTrees(observed, deepest) for observed in largest_first[:_MOST_ROUNDS]]
     misfits = {
         rule: sum((~trees.fits(*rule, REFERENCE)).sum() for trees in grown)
         for rule in product(range(len(MEASURES)), (False, True))
