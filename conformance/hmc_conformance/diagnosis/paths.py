@@ -43,21 +43,25 @@ class Runs(NamedTuple):
 def integrator(rounds: list[Observation]) -> list[Cause]:
     """For problems with no wall. The length, the order and the step are seen separately."""
     unread = by_problem(observed for observed in rounds if not observed.readable)
-    # Paths in three dimensions tell the matrices apart, and cost the least.
-    unread.sort(key=lambda group: (group[0].problem.dimension < 3, group[0].problem.dimension))
-    unread.sort(key=lambda group: num_transitions(group) < _MOST_RUNS)
+    unread.sort(key=_rank)
     by_name = grouped(filter(None, map(_runs, unread)), lambda runs: runs.problem.name)
     chosen = [first for first, *_ in by_name.values()][:_MOST_PROBLEMS]
     steps = [Exact(STEP, partial(_errors, runs), runs.share, runs.problem) for runs in chosen]
     return [
         *fit_exactly([view for group in by_problem(rounds) for view in _lengths(group)]),
-        *fit_exactly([view for group in unread[:_MOST_PROBLEMS] for view in _order(group[0])]),
+        *fit_exactly([view for group in unread[:_MOST_PROBLEMS] for view in _order(group)]),
         *(
             fit_exactly(steps)
             or fit_exactly(as_rounding(steps))
             or fit_exactly([view for runs in chosen for view in _unlisted_mass(runs)])
         ),
     ]
+
+
+def _rank(group: list[Observation]) -> tuple[bool, int, int]:
+    """Given enough paths, three dimensions are best: the fewest that tell the matrices apart."""
+    dimension = group[0].problem.dimension
+    return dimension < 3, -min(num_transitions(group), _MOST_RUNS), dimension
 
 
 def _lengths(group: list[Observation]) -> list[Exact]:
@@ -82,7 +86,8 @@ def _lengths(group: list[Observation]) -> list[Exact]:
     return [Exact(["num_steps"], errors, problem=problem)] if (taken != 1).any() else []
 
 
-def _order(observed: Observation) -> list[Exact]:
+def _order(group: list[Observation]) -> list[Exact]:
+    observed = max(group, key=lambda observed: len(observed.moved))
     return categorical("drift_first", [[triple.half_drift] for triple in last_triples(observed)])
 
 

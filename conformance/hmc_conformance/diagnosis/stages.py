@@ -91,6 +91,11 @@ def _hints(run: FailedRun) -> list[Cause]:
     return [named(hint) for hint in hints if hint]
 
 
+def _sure_hints(run: FailedRun) -> list[Cause]:
+    """A wrong integrator can freeze a chain too, so that hint waits until nothing has fitted."""
+    return [cause for cause in _hints(run) if cause.id != "frozen"]
+
+
 def _layout(run: FailedRun) -> list[Cause]:
     """Every later view takes the draws to be the chain's states, in order."""
     unread = [observed for observed in run.rounds if observed not in run.read]
@@ -149,7 +154,7 @@ def _rejections(run: FailedRun) -> list[Cause]:
 
 # The first stage that names a cause is the only one to speak, since it would mislead the others.
 _STAGES: tuple[Callable[[FailedRun], list[Cause]], ...] = (
-    _hints,
+    _sure_hints,
     _layout,
     _integrator,
     _recording,
@@ -157,6 +162,7 @@ _STAGES: tuple[Callable[[FailedRun], list[Cause]], ...] = (
     _random_parts,
     _walls,
     _rejections,
+    _hints,
 )
 
 

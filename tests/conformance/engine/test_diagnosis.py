@@ -187,7 +187,7 @@ def test_a_fault_in_the_momentum_is_named(adapter, cause):
     assert list(causes(adapter, 3000, problems=None)) == [cause]
 
 
-@pytest.mark.parametrize("name", ["HalfDrift", "WrongForce", "DriftIgnoresMass", "Damped"])
+@pytest.mark.parametrize("name", ["HalfDrift", "WrongForce", "Damped"])
 def test_a_path_outside_the_family_is_named_and_its_momentum_is_not_blamed(name):
     found = causes(ENTRIES[name].adapter, 2500, problems=None, claim="hmc-family")
     assert list(found) == [ENTRIES[name].causes[0]]

@@ -280,7 +280,7 @@ def test_a_valid_sampler_that_cannot_be_read_falls_back(sampler):
     ],
 )
 def test_a_fault_of_a_relative_fails_its_obligation_and_is_named(name, obligation, cause):
-    report = run(name, budget=1500)
+    report = run(name, budget=4000)
     assert report[obligation].status == "fail"
     assert [each.id for each in report.causes] == [cause]
     assert report.would_meet is None
