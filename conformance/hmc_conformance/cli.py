@@ -41,7 +41,7 @@ class _Commands(click.Group):
             complain(error.format_message())
         except KeyboardInterrupt:
             complain("interrupted")
-        except (click.ClickException, click.exceptions.Exit):
+        except click.ClickException, click.exceptions.Exit:
             raise
         except Exception:  # a bug of ours, which is no verdict on the sampler
             traceback.print_exc()

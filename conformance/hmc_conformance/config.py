@@ -37,7 +37,7 @@ class Options(Settings):
         """In the user's own process there is no default, since a debugger may stop the sampler."""
         return self.timeout if "timeout" in self.model_fields_set else None
 
-    def applied_to(self, report: "Report") -> "Report":
+    def applied_to(self, report: Report) -> Report:
         return report.model_copy(update={"known_failures": self.known_failures})
 
 

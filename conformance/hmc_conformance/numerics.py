@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hmc_reference.arithmetic import Floats
 
-Flags: TypeAlias = NDArray[np.bool_]
-Integers: TypeAlias = NDArray[np.integer[Any]]
+type Flags = NDArray[np.bool_]
+type Integers = NDArray[np.integer[Any]]
 
 UNIT_ROUNDOFF = {"float32": 2.0**-24, "float64": 2.0**-53}
 _SHORT_AXIS = 50

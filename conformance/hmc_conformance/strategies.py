@@ -9,7 +9,7 @@ user's own source files, and caches them in `.hypothesis`: a seed would no longe
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
@@ -23,7 +23,6 @@ from hmc_reference.targets import ExactTarget
 
 __all__ = ["PhasePoint", "descriptions", "phase_points", "problems"]
 
-T = TypeVar("T")
 
 # A high value of U'' over the bulk of each standard target. It sets the step size.
 _CURVATURES = {
@@ -151,7 +150,7 @@ def _factors(draw: st.DrawFn, dimension: int, kind: MassKind) -> Floats:
     return factor
 
 
-def _one_of(options: Sequence[T]) -> st.SearchStrategy[T]:
+def _one_of[T](options: Sequence[T]) -> st.SearchStrategy[T]:
     """As `sampled_from`, with the index drawn bit by bit."""
     bits = st.tuples(*[st.booleans()] * (len(options) - 1).bit_length())
     return bits.map(

@@ -49,7 +49,7 @@ def assert_conforms(
 
 def parametrize_with_checks(
     adapter: Any, *, problems: Sequence[Any] | None = None, **options: Any
-) -> "pytest.MarkDecorator":
+) -> pytest.MarkDecorator:
     """One test for each obligation of the sampler's claim, all fed by one run of the sampler.
 
         @parametrize_with_checks(my_hmc)
@@ -158,6 +158,6 @@ def _options(arguments: dict[str, Any]) -> Options:
     return read_options(config.rootpath if config else Path.cwd(), **arguments)
 
 
-def _pytest_config() -> "pytest.Config | None":
+def _pytest_config() -> pytest.Config | None:
     plugin = sys.modules.get("hmc_conformance.pytest_plugin")
     return plugin.CONFIGS[-1] if plugin and plugin.CONFIGS else None

@@ -9,17 +9,17 @@ import threading
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any
 
 import mpmath
 import numpy as np
 from numpy.typing import NDArray
 
-Scalar: TypeAlias = Any
-Vector: TypeAlias = Any
-Matrix: TypeAlias = Any
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Map: TypeAlias = Callable[[Any], Any]
+type Scalar = Any
+type Vector = Any
+type Matrix = Any
+type Floats = NDArray[np.floating[Any]]
+type Map = Callable[[Any], Any]
 
 MAX_EXPONENT = 10_000  # 1e999999999 is short to write, and fills the memory as a fraction
 _TOO_LARGE = "a number is too large for float64"
@@ -50,7 +50,7 @@ def ratio(value: Any) -> tuple[int, int]:
         elif not number or abs(int(mpmath.mag(number))) * math.log10(2) <= MAX_EXPONENT:
             numerator, denominator = mpmath.libmp.to_rational(number._mpf_)
             return int(numerator), int(denominator)
-    except (ArithmeticError, TypeError, ValueError):
+    except ArithmeticError, TypeError, ValueError:
         raise ValueError(f"{value!r} is not a finite number") from None
     raise ValueError(f"{value} has an exponent beyond ±{MAX_EXPONENT}")
 

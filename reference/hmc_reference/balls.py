@@ -105,7 +105,7 @@ class Balls(Arithmetic):
         if len(entries) <= _SMALL:
             left = arb_mat(np.diag(entries).tolist())
             return lambda x: left * x
-        return lambda x: self.pack(list(map(operator.mul, x.entries(), entries)))
+        return lambda x: self.pack(list(map(operator.mul, x.entries(), entries, strict=True)))
 
     def inverse(self, matrix: Matrix) -> Matrix:
         self.spend(len(matrix) ** 3)

@@ -73,7 +73,7 @@ class Trajectory(NamedTuple):
         }
 
 
-def certify(hmc: "HMC", q: Any, p: Any, digits: int) -> Trajectory:
+def certify(hmc: HMC, q: Any, p: Any, digits: int) -> Trajectory:
     _check_limits(hmc, digits)
     start = [_entries(hmc, q, "position"), _entries(hmc, p, "momentum")]
     attempt, tried = _Attempt(hmc, digits, _FIRST_GUARD), ""
@@ -92,7 +92,7 @@ def certify(hmc: "HMC", q: Any, p: Any, digits: int) -> Trajectory:
     )
 
 
-def _check_limits(hmc: "HMC", digits: int) -> None:
+def _check_limits(hmc: HMC, digits: int) -> None:
     if isinstance(hmc.target, Functions):
         raise ValueError(
             "a target of Python functions cannot be certified, since they may round unseen: "
@@ -109,7 +109,7 @@ def _check_limits(hmc: "HMC", digits: int) -> None:
             raise ValueError(f"the {name} is {value}, and the limit for certifying is {limit}")
 
 
-def _entries(hmc: "HMC", values: Any, name: str) -> list[Any]:
+def _entries(hmc: HMC, values: Any, name: str) -> list[Any]:
     entries, dimension = np.array(values, dtype=object), hmc.target.dimension
     if entries.shape != (dimension,):
         raise ValueError(f"the {name} has shape {entries.shape}, but the dimension is {dimension}")
@@ -117,7 +117,7 @@ def _entries(hmc: "HMC", values: Any, name: str) -> list[Any]:
 
 
 @lru_cache(maxsize=4)
-def _prepared(hmc: "HMC", bits: int) -> tuple[Balls, System]:
+def _prepared(hmc: HMC, bits: int) -> tuple[Balls, System]:
     """Matrices are inverted once for each precision, and not once for each trajectory."""
     balls = Balls(bits, MAX_WORK)
     system = hmc.system_in(balls)
@@ -129,7 +129,7 @@ def _prepared(hmc: "HMC", bits: int) -> tuple[Balls, System]:
 class _Attempt:
     """One run at one precision. It raises UndecidedError as soon as it cannot succeed."""
 
-    def __init__(self, hmc: "HMC", digits: int, guard: int) -> None:
+    def __init__(self, hmc: HMC, digits: int, guard: int) -> None:
         self.hmc, self.digits, self.guard = hmc, digits, guard
         self.needed = math.ceil((digits + 3) * math.log2(10))
         self.bits = 64 * math.ceil((self.needed + guard) / 64)  # whole words cost no more

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,12 @@ from hmc_reference.targets import Target
 if TYPE_CHECKING:
     from hmc_reference.certified import Trajectory
 
-Part = TypeVar("Part")
 
 MAX_DEPTH = 15
 MAX_ENUMERATED_DEPTH = 7  # a slice at depth D has 2^D trees, each with 2^D levels and 2^D points
 
 
-def _named(choice: str | Part, known: Mapping[str, Part], what: str) -> Part:
+def _named[Part](choice: str | Part, known: Mapping[str, Part], what: str) -> Part:
     if not isinstance(choice, str):
         return choice
     if choice not in known:
@@ -87,7 +86,7 @@ class HMC(Dynamics):
             uniform = self._uniform(uniform)
             return kernel.move(self.system, q, p, uniform, self.involution, self.rule)
 
-    def certify(self, q: Any, p: Any, digits: int | None = None) -> "Trajectory":
+    def certify(self, q: Any, p: Any, digits: int | None = None) -> Trajectory:
         """Φ(q, p), ΔH and α with guaranteed digits, by default as many as this kernel runs at."""
         from hmc_reference.certified import certify  # only this needs python-flint
 

@@ -1,14 +1,14 @@
 """The Metropolis step and its parts. Random draws are arguments, so any transition replays."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hmc_reference.arithmetic import Arithmetic, Scalar, Vector
 from hmc_reference.leapfrog import System, energy, flip, propose
 
-AcceptRule: TypeAlias = Callable[[Scalar, Arithmetic], Scalar]
+type AcceptRule = Callable[[Scalar, Arithmetic], Scalar]
 
 
 class Involution(NamedTuple):

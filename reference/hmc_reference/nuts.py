@@ -11,15 +11,15 @@ from fractions import Fraction
 from functools import cache
 from itertools import pairwise, product
 from math import prod
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from hmc_reference import leapfrog
 from hmc_reference.arithmetic import Scalar, Vector
 from hmc_reference.leapfrog import System
 from hmc_reference.uturn import Point, StopRule
 
-Tree: TypeAlias = tuple[range, ...]
-ByPoint: TypeAlias = dict[int, Scalar]
+type Tree = tuple[range, ...]
+type ByPoint = dict[int, Scalar]
 
 FAIR = Fraction(1, 2)
 

@@ -5,7 +5,7 @@ started or which way it was going, and that is all that balance asks of a rule.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from hmc_reference.arithmetic import Vector
 from hmc_reference.leapfrog import System
@@ -16,8 +16,8 @@ class Point(NamedTuple):
     p: Vector
 
 
-Block: TypeAlias = Sequence[Point]
-StopRule: TypeAlias = Callable[[System, Block], bool]
+type Block = Sequence[Point]
+type StopRule = Callable[[System, Block], bool]
 
 
 def momentum_sum(system: System, block: Block) -> bool:

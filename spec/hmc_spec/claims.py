@@ -46,7 +46,7 @@ class Claim(NamedTuple):
         wholes = (audit - (of_endings - own) for own in ENDINGS.values() if own <= audit)
         return any(whole <= set(passed) for whole in wholes)
 
-    def after_warm_up(self) -> "Claim":
+    def after_warm_up(self) -> Claim:
         """The claim on a driver, which chooses its own starts, step size, length and mass."""
         return self._replace(others=_OF_A_DRIVER, fixed_step=False, weaker=(), budget=10_000)
 

@@ -32,7 +32,7 @@ MASS, Q, P = [[2, "0.6"], ["0.6", "0.8"]], ["0.5", -1], [1, "1/3"]
 def test_the_rules_on_blocks_worked_on_paper(rule, positions, momenta, turned):
     system = HMC(Banana(), 1, 1, mass=[1, "1/4"]).system_in(FRACTIONS)
     q, p = (FRACTIONS.array([v.split(",") for v in text.split()]) for text in (positions, momenta))
-    assert uturn.RULES[rule](system, list(map(uturn.Point, q, p))) == turned
+    assert uturn.RULES[rule](system, list(map(uturn.Point, q, p, strict=False))) == turned
 
 
 class Weighted:

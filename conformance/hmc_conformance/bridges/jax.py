@@ -1,6 +1,7 @@
 """Problems for JAX samplers. Compiled code calls back, so any target works and is traced."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 from weakref import WeakValueDictionary
@@ -138,7 +139,7 @@ def driver(run: Callable[..., Any], dtype: str | None = None) -> Callable[..., A
 
 def _requires_third_argument(function: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(function).bind(None, None)
+        inspect.signature(function, annotation_format=Format.STRING).bind(None, None)
     except TypeError:
         return True
     return False

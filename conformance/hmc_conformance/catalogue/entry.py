@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal
 
 from hmc_conformance.catalogue.hooks import with_hooks
 from hmc_conformance.catalogue.plain import Chain
@@ -22,7 +22,6 @@ Need = Literal[
     "batch",
     "hooks",
 ]
-Adapter = TypeVar("Adapter", bound=type[Chain])
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ ENTRIES: dict[str, Entry] = {}
 DRIVERS: dict[str, Entry] = {}  # those that have `sample_adapted`, and no `sample`
 
 
-def entry(
+def entry[Adapter: type[Chain]](
     kind: Kind,
     *causes: str,
     meets: ClaimName | None = None,

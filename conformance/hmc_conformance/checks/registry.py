@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 from hmc_conformance.causes import CauseId
 from hmc_conformance.findings import Finding
@@ -63,14 +63,11 @@ class SufficientStatistics(Sums):
     shared: ClassVar[bool] = False
 
 
-AnyStatistics = TypeVar("AnyStatistics", bound=SufficientStatistics)
-
-
 class History(dict[type[SufficientStatistics], SufficientStatistics]):
     """The statistics of earlier rounds."""
 
-    def of(self, kind: type[AnyStatistics]) -> AnyStatistics:
-        return cast(AnyStatistics, self.get(kind) or kind())
+    def of[Kind: SufficientStatistics](self, kind: type[Kind]) -> Kind:
+        return cast(Kind, self.get(kind) or kind())
 
 
 class Errors(NamedTuple):
@@ -102,7 +99,6 @@ class Passed(NamedTuple):
 
 Events = Iterator[EValues | Finding | SufficientStatistics | Errors | Deviations | Passed]
 Run = Callable[[Observation, History], Events]
-AnyRun = TypeVar("AnyRun", Run, Callable[[DriverRun, History], Events])
 
 # What a round can offer, and the method that a report names for a check that needs it.
 Need = Literal[
@@ -151,7 +147,9 @@ class Chainwise(NamedTuple):
 CHAINWISE: dict[str, Chainwise] = {}
 
 
-def chainwise(obligation: str, needs: Need, **kind: bool) -> Callable[[AnyRun], AnyRun]:
+def chainwise[AnyRun: Run | Callable[[DriverRun, History], Events]](
+    obligation: str, needs: Need, **kind: bool
+) -> Callable[[AnyRun], AnyRun]:
     def register(run: AnyRun) -> AnyRun:
         if (name := f"{obligation}: {run.__name__}") in CHAINWISE:
             raise ValueError(f"there is already a check called {name}")

@@ -58,7 +58,7 @@ def holds_report(path: PathName) -> bool:
         if _MARKUP.match(text):
             return True
         fields = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     match fields:
         case {"format_version": int(), "verdict": str(verdict)}:

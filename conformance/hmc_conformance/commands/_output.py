@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -29,14 +29,13 @@ from hmc_conformance.render.text import log_safe, visible
 if TYPE_CHECKING:
     from hmc_conformance.report import Report
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 FORMATS = {"json": "JSON", "junit": "JUnit XML", "html": "one HTML page"}
 UNFINISHED = "the run has not finished, or was killed"
 # Ctrl-C, the signal with which CI cancels a job, and that of a terminal which closes
 _INTERRUPTIONS = [it for it in signal.Signals if it.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
-def report_options(command: Command) -> Command:
+def report_options[Command: Callable[..., Any]](command: Command) -> Command:
     """Adds --json, --junit and --html, which arrive as `json`, `junit` and `html`."""
     for name, title in reversed(FORMATS.items()):
         described = f"Write the report as {title} (- for standard output)."
@@ -45,7 +44,7 @@ def report_options(command: Command) -> Command:
 
 
 def deliver(
-    make_report: Callable[[], "Report"],
+    make_report: Callable[[], Report],
     name: str,
     files: Mapping[str, PathName | None],
     inputs: Iterable[PathName] = (),
@@ -152,19 +151,19 @@ def _sorted_paths(
     return accepted, refusals
 
 
-def _write(report: "Report", files: Iterable[tuple[str, PathName]]) -> None:
+def _write(report: Report, files: Iterable[tuple[str, PathName]]) -> None:
     for kind, path in files:
         write_whole(path, import_module(f"hmc_conformance.render.{kind}").render(report))
 
 
-def _error_report(name: str, error: BaseException) -> "Report":
+def _error_report(name: str, error: BaseException) -> Report:
     from hmc_conformance.run.reporting import error_report
     from hmc_conformance.settings import Settings
 
     return error_report(name, Settings.of(), error)
 
 
-def _print(report: "Report", beside_a_file: bool) -> None:
+def _print(report: Report, beside_a_file: bool) -> None:
     from hmc_conformance.render import terminal
 
     error = report.error

@@ -24,7 +24,7 @@ _LABELS = {"proved": "proved", "refuted": "FAILED", "undecided": "unsure"}
 
 def prove_adapter(
     name: str, dimensions: Sequence[int], lengths: Sequence[int], **settings: Any
-) -> list["Result"]:
+) -> list[Result]:
     """What is not given is left to the adapter's declarations, and then to the defaults."""
     from hmc_conformance.commands._proof_attempt import Attempt, Outcome
     from hmc_conformance.config import Options
@@ -51,7 +51,7 @@ def prove_adapter(
     return state.results
 
 
-def exit_code(results: Iterable["Result"]) -> int:
+def exit_code(results: Iterable[Result]) -> int:
     statuses = {result.status for result in results}
     return 1 if "refuted" in statuses else 2 if "undecided" in statuses else 0
 
@@ -61,7 +61,7 @@ def _give_up(cause: str, *lines: str) -> NoReturn:
     sys.exit(2)
 
 
-def _summary(outcome: "Outcome") -> list[str]:
+def _summary(outcome: Outcome) -> list[str]:
     if outcome.tested is None:
         return ["It is refuted on floats, so no proof was tried."]
     proved = sum(result.status == "proved" for result in outcome.results)

@@ -88,7 +88,7 @@ def _check(
     known: Sequence[str],
     only: Sequence[str],
     **given: Any,
-) -> "Report":
+) -> Report:
     from hmc_conformance.config import read_options
 
     if (adapter is None) == (program is None):

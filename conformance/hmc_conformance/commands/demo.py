@@ -33,7 +33,7 @@ def command() -> None:
     sys.exit(0 if [report.exit_code for report in reports] == [0, 1] else 1)
 
 
-def _compare(reports: "list[Report]") -> None:
+def _compare(reports: list[Report]) -> None:
     rows = [["", *SAMPLERS]]
     for checks in zip(*(report.checks for report in reports), strict=False):
         rows.append([checks[0].obligation, *(check.status for check in checks)])

@@ -29,7 +29,7 @@ def command(files: Sequence[str], problem: str | None, **given: Any) -> None:
     """
     reports = {kind: given.pop(kind) for kind in FORMATS}
 
-    def judge() -> "Report":
+    def judge() -> Report:
         from hmc_conformance.draws import check_draws
 
         if not files:

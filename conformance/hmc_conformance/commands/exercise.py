@@ -62,7 +62,7 @@ class _Request(NamedTuple):
     fail_fast: bool
     wants_report: bool
 
-    def exercise(self) -> "Exercise | ProofExercise | None":
+    def exercise(self) -> Exercise | ProofExercise | None:
         """The one that is named, or None for the list. Options that make no sense are refused."""
         from hmc_conformance.catalogue.exercises import EXERCISES, ProofExercise
 
@@ -107,7 +107,7 @@ def _hand_out(source: str, output: str | None) -> None:
 def _grade(request: _Request, files: dict[str, Any]) -> NoReturn:
     name, repair = request.name, request.repair
 
-    def report() -> "Report":
+    def report() -> Report:
         from hmc_conformance.catalogue.exercises import Exercise
         from hmc_conformance.commands._grading import graded
 

@@ -130,7 +130,7 @@ def _explain(
             return None
         if view.problem and (fits & open_rows).any():
             values[view.problem] = value
-        gained += (fits & open_rows).sum()
+        gained += int((fits & open_rows).sum())
     if gained < fewest_rows:
         return None
     return _Explanation(rows, _in_words(row, values) if row.is_fitted else "")
@@ -179,7 +179,7 @@ def _in_words(row: Hypothesis, values: dict[Problem, Floats]) -> str:
     }
     problem = max(changes, key=changes.__getitem__)
     shown = np.concatenate([*values.values()]) if row.varies and not is_count else values[problem]
-    text = " to ".join(dict.fromkeys(map(_factor_text, (shown.min(), shown.max()))))
+    text = " to ".join(dict.fromkeys(map(_factor_text, (float(shown.min()), float(shown.max())))))
     if is_count:
         return f"{text}, where L = {problem.num_steps}"
     if row.varies or min(changes.values()) >= (1 - _RELATIVE_AGREEMENT) * changes[problem]:

@@ -1,7 +1,7 @@
 """The fitter for random parts: the clearly likeliest hypothesis, if it leaves no pattern."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy  # which loads `optimize` only when it is used
@@ -22,8 +22,6 @@ _MARGIN = 6
 NUMBER_PENALTY = 7
 # A number is fitted and shown to this many decimals.
 _DECIMALS = 2
-
-Data = TypeVar("Data")
 
 
 class Likelihood(NamedTuple):
@@ -105,7 +103,9 @@ def fit_likeliest(
     return Fit(departs=True, cause=row.named(f"about {round(value, _DECIMALS) + 0:g}", addition))
 
 
-def fit_by_problem(data: Mapping[str, list[Data]], view: Callable[[list[Data]], Likelihood]) -> Fit:
+def fit_by_problem[Data](
+    data: Mapping[str, list[Data]], view: Callable[[list[Data]], Likelihood]
+) -> Fit:
     """One hypothesis for all the problems or, failing that, for those where the reference fails."""
 
     def view_of(names: Collection[str]) -> Likelihood:

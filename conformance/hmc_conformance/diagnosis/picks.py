@@ -163,7 +163,7 @@ def _view(tables: list[Picks]) -> Likelihood:
         return max(zip(*(_schemes(kernel, picks) for picks in tables), strict=True), key=score)
 
     def leaves_pattern(kernel: HypotheticalKernel) -> bool:
-        return any(map(_leaves_pattern, tables, best(kernel)))
+        return any(map(_leaves_pattern, tables, best(kernel), strict=False))
 
     return Likelihood(_SELECTION, lambda kernel: score(best(kernel)), leaves_pattern)
 

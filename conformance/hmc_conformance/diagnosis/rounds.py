@@ -1,15 +1,13 @@
 """Ways to group rounds. A problem at another step size is another `Problem` of the same name."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from hmc_conformance.trace.observation import Observation
 
-Member = TypeVar("Member")
-Key = TypeVar("Key")
 
-
-def grouped(members: Iterable[Member], key: Callable[[Member], Key]) -> dict[Key, list[Member]]:
+def grouped[Member, Key](
+    members: Iterable[Member], key: Callable[[Member], Key]
+) -> dict[Key, list[Member]]:
     groups: dict[Key, list[Member]] = {}
     for member in members:
         groups.setdefault(key(member), []).append(member)

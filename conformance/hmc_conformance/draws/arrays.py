@@ -62,7 +62,7 @@ def from_frame(frame: Any) -> Table:
     for j, column in enumerate(columns):
         try:
             table.values[:, j] = column.to_numpy(dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             table.values[:, j] = column.factorize()[0]
             table.labels.add(j)
             row = next((i for i, cell in enumerate(column) if not isinstance(cell, Real)), 0)

@@ -37,9 +37,7 @@ class EffectSums(NamedTuple):
     sums: Floats
 
     @classmethod
-    def of(
-        cls, quantities: Sequence[str], peers: Floats, values: Floats, draws: int
-    ) -> "EffectSums":
+    def of(cls, quantities: Sequence[str], peers: Floats, values: Floats, draws: int) -> EffectSums:
         ones = np.ones_like(values)
         parts = [ones, draws * ones, draws * values, draws**2 * ones, draws**2 * values]
         return cls(quantities, peers, np.sum([*parts, (draws * values) ** 2], axis=-1))

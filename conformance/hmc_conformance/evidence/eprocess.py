@@ -68,7 +68,7 @@ class LogWealth(NamedTuple):
     log_wealth: Floats
 
     @classmethod
-    def of(cls, by_label: dict[str, Floats]) -> "LogWealth":
+    def of(cls, by_label: dict[str, Floats]) -> LogWealth:
         """Each label gets an equal share, and splits it among its rows and the fractions."""
         # Neighbours with as many observations are taken together, to save on small calls.
         alike = groupby(by_label.values(), key=lambda rows: rows.shape[1])
@@ -76,19 +76,19 @@ class LogWealth(NamedTuple):
         labels, log_shares = _labels_and_shares(tuple(by_label), tuple(map(len, by_label.values())))
         return cls(labels, log_shares, np.concatenate(growth, axis=1))
 
-    def then(self, later: "LogWealth") -> "LogWealth":
+    def then(self, later: LogWealth) -> LogWealth:
         if later.labels != self.labels:
             raise ValueError("a check changed its alternatives, which is a fault in the suite")
         return self._plus(later.log_wealth)
 
-    def forfeit(self, count: int) -> "LogWealth":
+    def forfeit(self, count: int) -> LogWealth:
         """As if that many more e-values had been 0, which is valid whatever they really were."""
         if not count:
             return self
         with np.errstate(divide="ignore"):
             return self._plus(count * np.log1p(-BETTING_FRACTIONS)[:, None])
 
-    def less(self, penalties: Mapping[str, float]) -> "LogWealth":
+    def less(self, penalties: Mapping[str, float]) -> LogWealth:
         """`penalties` gives logarithms by label."""
         if not any(penalties.values()):
             return self
@@ -102,7 +102,7 @@ class LogWealth(NamedTuple):
     def strongest(self) -> str:
         return self.labels[int((self.log_wealth + self.log_shares).max(axis=0).argmax())]
 
-    def _plus(self, logs: Floats) -> "LogWealth":
+    def _plus(self, logs: Floats) -> LogWealth:
         return LogWealth(self.labels, self.log_shares, self.log_wealth + logs)
 
 

@@ -121,7 +121,7 @@ class Problem:
         return self._of_mass(lambda _: np.linalg.inv(self.root), -1 / 2)
 
     @cached_property
-    def handout(self) -> "AdapterProblem":
+    def handout(self) -> AdapterProblem:
         return AdapterProblem(self)
 
     def __getstate__(self) -> dict[str, Any]:

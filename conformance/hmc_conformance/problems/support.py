@@ -17,7 +17,7 @@ def parse_bounds(given: Any, dimension: int) -> Bounds:
     """Each end is a number for every coordinate, or one for all. None means no bound."""
     try:
         lower, upper = given
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("the bounds must be a pair (lower, upper)") from None
     lower = _parse_end(lower, "the lower bound", -math.inf, dimension)
     upper = _parse_end(upper, "the upper bound", math.inf, dimension)
@@ -35,7 +35,7 @@ def _parse_end(given: Any, name: str, unbounded: float, dimension: int) -> Float
         raise InputError(f"{name} has shape {entries.shape}, but the dimension is {dimension}")
     try:
         end = np.array([unbounded if entry is None else float(entry) for entry in entries.flat])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must hold numbers, or None where there is no bound") from None
     if np.isnan(end).any():
         raise InputError(f"{name} holds NaN: write None where there is no bound")

@@ -50,7 +50,7 @@ class ProcessAdapter:
     command: str
     timeout: float | None = 300
 
-    def adapter_for(self, claim: str | None = None, dtype: str | None = None) -> "Client":
+    def adapter_for(self, claim: str | None = None, dtype: str | None = None) -> Client:
         if os.name != "posix":
             raise InputError("a client needs process groups: use Linux, macOS or WSL")
         try:

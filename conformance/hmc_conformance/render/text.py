@@ -26,7 +26,7 @@ def log_safe(output: str) -> str:
     return _LOG_COMMAND.sub(r"\g<0>\\", output)
 
 
-def headline(report: "ReportData") -> str:
+def headline(report: ReportData) -> str:
     sentence = f"{report.verdict}: {report.summary}"
     if any(check.status == "pass" and report.surprises(check) for check in report.checks):
         return f"{sentence} A known failure now passes, which fails the run."
@@ -35,7 +35,7 @@ def headline(report: "ReportData") -> str:
     return sentence
 
 
-def footer(report: "ReportData") -> str:
+def footer(report: ReportData) -> str:
     settings = report.settings
     parts = [
         settings.claim and f"claim {settings.claim}",
@@ -47,7 +47,7 @@ def footer(report: "ReportData") -> str:
     return ", ".join(filter(None, parts))
 
 
-def remarks(report: "ReportData") -> Iterator[str]:
+def remarks(report: ReportData) -> Iterator[str]:
     if report.would_meet:
         yield (
             f"Nothing in this budget refutes the claim {report.would_meet}. "
@@ -73,7 +73,7 @@ def expectation(obligation: str, status: str | None, reason: str) -> str:
     return f"{obligation} is listed as a known failure, but was not checked ({reason})."
 
 
-def facts(finding: "FindingRecord") -> Iterator[tuple[str, str]]:
+def facts(finding: FindingRecord) -> Iterator[tuple[str, str]]:
     """What was measured, what was allowed and the witness, each with its label."""
     if finding.problem:
         yield "problem", finding.problem
@@ -99,7 +99,7 @@ WARMED_COLUMNS = (
 )
 
 
-def warmed_rows(report: "ReportData") -> Iterator[tuple[str, ...]]:
+def warmed_rows(report: ReportData) -> Iterator[tuple[str, ...]]:
     """For each problem, the chain with the median step size. A dash is what was not seen."""
     for problem in dict.fromkeys(chain.problem for chain in report.warmed):
         chains = [chain for chain in report.warmed if chain.problem == problem]
@@ -120,7 +120,7 @@ def warmed_rows(report: "ReportData") -> Iterator[tuple[str, ...]]:
         )
 
 
-def _divergences(chains: "list[Warmed]") -> str:
+def _divergences(chains: list[Warmed]) -> str:
     audited = sum(chain.audited for chain in chains)
     diverged = sum(chain.divergences or 0 for chain in chains)
     return f"{diverged:,} of {audited:,}" if audited else "-"
@@ -130,20 +130,20 @@ def _figure(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
 
 
-def bounds_title(report: "ReportData") -> str:
+def bounds_title(report: ReportData) -> str:
     unseen = report.verdict == "conforms"
     return "How large an error could have gone unseen" if unseen else "Bounds on its errors"
 
 
-def interval(bound: "Bound") -> str:
+def interval(bound: Bound) -> str:
     return f"[{bound.low:.3g}, {bound.high:.3g}]"
 
 
-def confidence(bound: "Bound") -> str:
+def confidence(bound: Bound) -> str:
     return f"{100 * bound.confidence:.10g}%"
 
 
-def next_steps(check: "Check") -> Iterator[tuple[str, str]]:
+def next_steps(check: Check) -> Iterator[tuple[str, str]]:
     yield "why", f"hmc-conformance explain {check.obligation}"
     if check.rerun:
         yield "rerun", check.rerun

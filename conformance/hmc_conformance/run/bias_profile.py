@@ -57,7 +57,7 @@ class BiasProfile(Sums):
         ends = 2 ** np.arange(1, draws.bit_length())
         stretches = [
             deviations(scores[:, part], None if exact is None else exact[:, part])
-            for part in map(slice, [0, *ends], ends)
+            for part in map(slice, [0, *ends], ends, strict=False)
         ]
         errors = np.array([stretch.values for stretch in stretches])
         peers = chains * stretches[0].peers

@@ -2,23 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from threadpoolctl import threadpool_limits
 
 from hmc_conformance.samplers.alarm import alarm
 from hmc_conformance.samplers.imports import private_imports
 
-Context = TypeVar("Context")
-Context_co = TypeVar("Context_co", covariant=True)
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Watch = Callable[[str | None], None]
 
 
-class Executor(Protocol[Context_co]):
-    def map(
-        self, work: Callable[[Context_co, Task], Result], tasks: Iterable[Task]
+class Executor[Context](Protocol):
+    def map[Task, Result](
+        self, work: Callable[[Context, Task], Result], tasks: Iterable[Task]
     ) -> Iterator[Result]:
         """`work(context, task)` for each task, in order. The caller may stop early.
 
@@ -26,7 +22,7 @@ class Executor(Protocol[Context_co]):
         """
 
 
-class InlineExecutor(Generic[Context]):
+class InlineExecutor[Context]:
     """Runs each task in this process, when its result is asked for. `error` is what ended one.
 
     `timeout` bounds the time from `watch(name)` to `watch(None)`.
@@ -53,7 +49,7 @@ class InlineExecutor(Generic[Context]):
             if close := getattr(self._context, "close", None):
                 close()
 
-    def map(
+    def map[Task, Result](
         self, work: Callable[[Context, Task], Result], tasks: Iterable[Task]
     ) -> Iterator[Result]:
         for task in tasks:

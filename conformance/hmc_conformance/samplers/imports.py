@@ -19,7 +19,7 @@ from types import CodeType, ModuleType
 
 _SHARED = {*sys.stdlib_module_names, "__main__", "hmc_conformance", "hmc_spec", "hmc_reference"}
 _ONE_THREAD = threading.RLock()
-_RUN: ContextVar["Imports"] = ContextVar("run")
+_RUN: ContextVar[Imports] = ContextVar("run")
 # The time and size of each import's file when we first saw it, by the ID of its spec, which is kept
 _FIRST_SEEN: dict[int, tuple[ModuleSpec, tuple[int, int] | None]] = {}
 
@@ -35,7 +35,7 @@ def private_imports() -> Iterator[None]:
         imports.close()
 
 
-def run_imports() -> "Imports":
+def run_imports() -> Imports:
     """Outside `private_imports`, as in a worker, they last as long as the process."""
     if _RUN.get(None) is None:
         _RUN.set(Imports(nullcontext()))

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from multiprocessing.connection import wait
-from typing import Any, Generic, Self
+from typing import Any, Self
 
-from hmc_conformance.samplers.executor import Context, Result, Task, Watch
+from hmc_conformance.samplers.executor import Watch
 from hmc_conformance.samplers.supervisor import POLL_SECONDS
 from hmc_conformance.samplers.worker import Worker, WorkerLostError
 
@@ -20,7 +20,7 @@ class _Job:
     answer: Any = None
 
 
-class WorkerPool(Generic[Context]):
+class WorkerPool[Context]:
     """Each of `jobs` processes makes its own context, and calls its `close()` at the end.
 
     `timeout` bounds the time from `watch(name)` to `watch(None)`. A worker that is lost is not
@@ -44,7 +44,7 @@ class WorkerPool(Generic[Context]):
     def __exit__(self, *_: object) -> None:
         self._closing.close()
 
-    def map(
+    def map[Task, Result](
         self, work: Callable[[Context, Task], Result], tasks: Iterable[Task]
     ) -> Iterator[Result]:
         jobs = deque(_Job((work, task)) for task in tasks)

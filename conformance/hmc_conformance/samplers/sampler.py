@@ -4,6 +4,7 @@ import copy
 import inspect
 import time
 import traceback
+from annotationlib import Format
 from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -158,7 +159,9 @@ class Sampler:
 def _takes(function: Any, count: int, unwrap: bool = False) -> bool:
     """Whether it can be called with that many arguments, as far as Python can tell."""
     try:
-        inspect.signature(function, follow_wrapped=unwrap).bind(*range(count))
+        # Annotations stay text, since they may name what is imported only for a type checker.
+        found = inspect.signature(function, follow_wrapped=unwrap, annotation_format=Format.STRING)
+        found.bind(*range(count))
     except TypeError:
         return False
     except ValueError:  # compiled code may have no signature

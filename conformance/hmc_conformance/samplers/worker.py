@@ -60,7 +60,7 @@ class Worker:
             if self.connection.poll():
                 answer, self.busy = self.connection.recv(), False
                 return answer
-        except (EOFError, OSError):
+        except EOFError, OSError:
             alive = False
         if not alive:
             exited, lives = "ended its process with exit code", "closed its connection to the suite"

@@ -103,7 +103,7 @@ def _variogram(observation: Observation) -> Floats:
         return variogram
     draws = observation.shape[1]
     watched = _watched(observation.scores[: _WATCHED_TRANSITIONS // draws + 1])
-    variances = 1.0
+    variances: Floats | float = 1.0
     if not isinstance(problem.target, ExactTarget):
         exact = observation.scorer(starts(problem, _EXACT_DRAWS, observation.rng))
         variances = _watched(exact).var(axis=0)

@@ -21,10 +21,10 @@ class Span:
     high: float = -np.inf
 
     @classmethod
-    def of(cls, values: Floats) -> "Span":
+    def of(cls, values: Floats) -> Span:
         return cls(float(values.min(initial=np.inf)), float(values.max(initial=-np.inf)))
 
-    def __add__(self, other: "Span") -> "Span":
+    def __add__(self, other: Span) -> Span:
         return Span(min(self.low, other.low), max(self.high, other.high))
 
 

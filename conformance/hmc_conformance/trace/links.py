@@ -31,7 +31,7 @@ class Stretches(NamedTuple):
     chain: Integers  # of each point
 
     @classmethod
-    def of(cls, chains: Chains) -> "Stretches":
+    def of(cls, chains: Chains) -> Stretches:
         chain, points = chains.visited
         count, draws = chains.shape
         parts = zip(points, chains.points, strict=True)
@@ -40,7 +40,7 @@ class Stretches(NamedTuple):
         first_state = len(chain) + np.arange(count) * (draws + 1)
         return cls(rows, counts, 0 * counts, first_state, draws, chain)
 
-    def without(self, dropped: Flags) -> "Stretches":
+    def without(self, dropped: Flags) -> Stretches:
         """Whole chains, less those of their points."""
         chain = self.chain[~dropped]
         kept = np.delete(np.arange(len(self.rows.error)), np.flatnonzero(dropped))
@@ -51,7 +51,7 @@ class Stretches(NamedTuple):
             chain=chain,
         )
 
-    def cuts(self, *, at_moves: bool) -> "Iterator[Stretches]":
+    def cuts(self, *, at_moves: bool) -> Iterator[Stretches]:
         """Short stretches are tried first, since they all advance together.
 
         All paths may be equally long. Or `at_moves`, each move may end a path.
@@ -66,7 +66,7 @@ class Stretches(NamedTuple):
             yield from self._cut_at_moves()
         yield self
 
-    def _cut_at_moves(self) -> "Iterator[Stretches]":
+    def _cut_at_moves(self) -> Iterator[Stretches]:
         """A wrong cut does no harm: it does not give one path for each draw."""
         count = self.counts.sum()
         chains = np.arange(len(self.counts))

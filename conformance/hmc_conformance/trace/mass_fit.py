@@ -67,7 +67,7 @@ def fit_kernel(triples: SecondDifferences) -> StepMatrix | None:
 
 
 def _trimmed(
-    solver: type["_Diagonal | _Dense"], triples: SecondDifferences, steps: Floats
+    solver: type[_Diagonal | _Dense], triples: SecondDifferences, steps: Floats
 ) -> StepMatrix | None:
     """In float32 a few false triples get this far. They stand out, and are dropped."""
     least = _FITTING * len(steps)

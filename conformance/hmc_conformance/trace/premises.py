@@ -34,11 +34,11 @@ class Misfit(Sums):
     variances: Any = 0
 
     @property
-    def of_shape(self) -> "Misfit":
+    def of_shape(self) -> Misfit:
         return Misfit(self.scores * _SHAPE, self.variances * _SHAPE)
 
     @property
-    def of_spread(self) -> "Misfit":
+    def of_spread(self) -> Misfit:
         return Misfit(self.scores * _SPREAD, self.variances * _SPREAD)
 
     @property

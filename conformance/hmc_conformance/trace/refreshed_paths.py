@@ -24,7 +24,8 @@ def refreshed_trajectories(
 
     A move is to the last of them. Unless such paths are `expected`, these must show their noise.
     """
-    steps, finite = -(-table.counts.max() // table.draws), np.isfinite(total(table.rows.gradient))
+    steps = int(np.ceil(table.counts.max() / table.draws))
+    finite = np.isfinite(total(table.rows.gradient))
     if not finite.all():
         steps = max(steps, chains.problem.num_steps)
 

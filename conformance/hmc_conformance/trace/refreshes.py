@@ -24,7 +24,7 @@ class Products(Sums):
     pk: Any = 0
     kk: Any = 0
 
-    def summed(self, chosen: Flags | bool = True) -> "Products":
+    def summed(self, chosen: Flags | bool = True) -> Products:
         parts = np.array([self.count, self.pp, self.pk, self.kk], dtype=float)
         return Products(*(parts * chosen).sum(axis=1).tolist())
 
@@ -89,7 +89,7 @@ class Refreshes:
     kept: Floats
     gradient: Floats  # where the refresh is made
 
-    def at(self, chosen: Flags) -> "Refreshes":
+    def at(self, chosen: Flags) -> Refreshes:
         parts = self.momentum, self.kept, self.gradient
         return Refreshes(*(part.compress(chosen, axis=0) for part in parts))
 

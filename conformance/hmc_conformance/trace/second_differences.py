@@ -27,7 +27,7 @@ class SecondDifferences(NamedTuple):
     gradient: Floats
     error: Floats
 
-    def at(self, index: Any) -> "SecondDifferences":
+    def at(self, index: Any) -> SecondDifferences:
         return SecondDifferences(*(field[index] for field in self))
 
 

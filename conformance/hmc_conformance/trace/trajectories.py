@@ -52,7 +52,7 @@ class Paths(NamedTuple):
     step_error: Floats
 
     @classmethod
-    def of(cls, chains: Chains, table: Stretches, links: Links) -> "Paths | None":
+    def of(cls, chains: Chains, table: Stretches, links: Links) -> Paths | None:
         """As the leapfrog's, at the problem's step."""
         kept, count = np.flatnonzero(links.place), len(chains.moved)
         transition = table.chain[kept] * table.draws + links.draw[kept]

@@ -51,7 +51,7 @@ class Transitions(NamedTuple):
         chosen = (self.length == 1) & ~self.divergent & (self.ending in ("proposal", "window"))
         return np.asarray(~self.known & ~(chosen & (self.trajectories.splitting.stages == 1)))
 
-    def knowing(self, known: Flags) -> "Transitions":
+    def knowing(self, known: Flags) -> Transitions:
         """Without what was worked out, for the other paths, from a step size that is a guess."""
         if known.all():
             return self

@@ -19,7 +19,7 @@ class Points(NamedTuple):
     potential: Floats
     error: Floats
 
-    def at(self, index: Any) -> "Points":
+    def at(self, index: Any) -> Points:
         if isinstance(index, np.ndarray) and index.dtype != bool:  # `take` is much the faster
             return Points(*(field.take(index, axis=0) for field in self))
         return Points(*(field[index] for field in self))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 from flint import fmpq
 
@@ -11,7 +11,7 @@ from hmc_spec.symbolic.functions import STEP_SIZE, is_varying, moved, potential,
 from hmc_spec.symbolic.polynomial import ONE, ZERO, Atom, Monomial, Polynomial, term, times, total
 
 # The coefficient of each da ∧ db ∧ ..., with the atoms in order of rank.
-Form: TypeAlias = dict[tuple[Atom, ...], Polynomial]
+type Form = dict[tuple[Atom, ...], Polynomial]
 
 
 def differential(x: Polynomial) -> dict[Atom, Polynomial]:

@@ -19,7 +19,7 @@ class NeedsValueError(TypeError):
     """The code asked a symbol for its value."""
 
     # The code may catch this and go another way, so every one is kept for the caller to see.
-    raised: ClassVar[list["NeedsValueError"]] = []
+    raised: ClassVar[list[NeedsValueError]] = []
 
 
 def _refuse(what: str) -> NoReturn:
@@ -36,7 +36,7 @@ def polynomial(value: Any) -> Polynomial:
 def _arithmetic(operation: Callable[[Polynomial, Polynomial], Polynomial]) -> tuple[Any, Any]:
     """The method and its reflection. With an array, they leave the work to NumPy."""
 
-    def method(self: "Number", other: Any, order: int = 1) -> Any:
+    def method(self: Number, other: Any, order: int = 1) -> Any:
         if not isinstance(other, (Number, *_SCALARS)):
             return NotImplemented
         return Number(operation(*[self.polynomial, polynomial(other)][::order]))
@@ -47,7 +47,7 @@ def _arithmetic(operation: Callable[[Polynomial, Polynomial], Polynomial]) -> tu
 def _comparison(operation: Callable[[Any, Any], Any]) -> Any:
     """Answered only if the answer is the same for every value, as for `step_size > 0`."""
 
-    def method(self: "Number", other: Any) -> Any:
+    def method(self: Number, other: Any) -> Any:
         if not isinstance(other, (Number, *_SCALARS)):
             return NotImplemented
         if isinstance(other, Number) or np.isfinite(float(other)):
@@ -78,13 +78,13 @@ class Number:
     def __bool__(self) -> bool:
         return bool(self != 0)
 
-    def __neg__(self) -> "Number":
+    def __neg__(self) -> Number:
         return Number(-self.polynomial)
 
-    def __abs__(self) -> "Number":
+    def __abs__(self) -> Number:
         return self if self >= 0 else -self
 
-    def __pow__(self, power: Any) -> "Number":
+    def __pow__(self, power: Any) -> Number:
         halves = polynomial(power * 2).number
         if halves is None or halves.q != 1:
             _refuse("it takes a power that is not a multiple of 1/2")
@@ -104,12 +104,12 @@ class Number:
     def __round__(self, digits: int | None = None) -> float:
         return round(float(self), digits)
 
-    def __deepcopy__(self, _: object = None) -> "Number":
+    def __deepcopy__(self, _: object = None) -> Number:
         return self
 
     __pos__ = conjugate = copy = item = __deepcopy__
 
-    def apply(self, name: str) -> "Number":
+    def apply(self, name: str) -> Number:
         return Number(functions.apply(name, self.polynomial))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from math import factorial
-from typing import Any, TypeAlias
+from typing import Any
 
 from flint import fmpq
 
@@ -18,7 +18,7 @@ HIGHEST_POWER = 7  # of ε, which is enough to show that an integrator has order
 # Coefficients are published to 14 or 15 digits, and the conditions for a high order amplify that.
 NEGLIGIBLE = 1e-12
 
-Error: TypeAlias = tuple[Run, str, Polynomial]  # in that coordinate of that run
+type Error = tuple[Run, str, Polynomial]  # in that coordinate of that run
 
 _ROUNDED = f"Terms below {NEGLIGIBLE:g} Lⁿεⁿ are put down to rounding in the coefficients."
 _BEYOND = "Its Taylor series in ε is beyond the algebra here."
@@ -53,7 +53,7 @@ def _agreement(runs: list[Run], fixed_step: bool) -> tuple[int, Error | None, bo
                         is_real = abs(run.setting.witness(large)) > NOISE  # or is 0, written oddly
                         return n - 1, (run, place, large) if is_real else None, is_rounded
                     is_rounded |= bool(error)
-        except (TooLargeError, ArithmeticError, ValueError):  # it is too long, or does not exist
+        except TooLargeError, ArithmeticError, ValueError:  # it is too long, or does not exist
             return n - 1, None, is_rounded
     return HIGHEST_POWER, None, is_rounded
 

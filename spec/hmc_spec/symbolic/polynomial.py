@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 from flint import fmpq
 
@@ -49,12 +49,12 @@ class Atom:
     """`partials` say which derivative of U it is. It outranks the atoms in its arguments."""
 
     name: str
-    arguments: tuple["Polynomial", ...]
+    arguments: tuple[Polynomial, ...]
     partials: tuple[int, ...]
     rank: int = field(default_factory=count().__next__)
 
 
-Monomial: TypeAlias = frozenset[tuple[Atom, int]]  # a symbol's power may be negative
+type Monomial = frozenset[tuple[Atom, int]]  # a symbol's power may be negative
 
 
 class Polynomial:
@@ -75,16 +75,16 @@ class Polynomial:
     def __bool__(self) -> bool:
         return bool(self.terms)
 
-    def __neg__(self) -> "Polynomial":
+    def __neg__(self) -> Polynomial:
         return self.scaled(-1)
 
-    def __add__(self, other: "Polynomial") -> "Polynomial":
+    def __add__(self, other: Polynomial) -> Polynomial:
         return total([self, other])
 
-    def __sub__(self, other: "Polynomial") -> "Polynomial":
+    def __sub__(self, other: Polynomial) -> Polynomial:
         return self + -other
 
-    def __mul__(self, other: "Polynomial") -> "Polynomial":
+    def __mul__(self, other: Polynomial) -> Polynomial:
         Work.spend(len(self.terms) * len(other.terms))
         terms: dict[Monomial, Any] = {}
         for left, a in self.terms.items():
@@ -93,10 +93,10 @@ class Polynomial:
                 terms[monomial] = terms[monomial] + a * b if monomial in terms else a * b
         return Polynomial(terms)
 
-    def scaled(self, number: Any) -> "Polynomial":
+    def scaled(self, number: Any) -> Polynomial:
         return Polynomial({monomial: factor * number for monomial, factor in self.terms.items()})
 
-    def above(self, size: float) -> "Polynomial":
+    def above(self, size: float) -> Polynomial:
         """The terms whose coefficients are larger than this."""
         return Polynomial({m: x for m, x in self.terms.items() if abs(float(x)) > size})
 

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from hmc_spec.symbolic.stand_ins import inverse, is_users, standing_in
 from hmc_spec.symbolic.tracing import Instruction, Trace
 from hmc_spec.symbolic.witness import Witness
 
-Integrate: TypeAlias = Callable[[Any, Any, Any], Any]
-PhasePoint: TypeAlias = tuple[Polynomial, ...]  # q, and then p
+type Integrate = Callable[[Any, Any, Any], Any]
+type PhasePoint = tuple[Polynomial, ...]  # q, and then p
 
 ALLOWANCE = 5_000_000  # terms written for one call or one statement, which takes seconds
 _AGREEMENT = 1e-9  # between the two runs: far above what float64 loses on these short paths
@@ -40,7 +40,7 @@ class Problem:
     """What an adapter is handed, in symbols or in floats."""
 
     # All are kept, since adapters cache by `id`, which a later problem could otherwise inherit.
-    _made: ClassVar[list["Problem"]] = []
+    _made: ClassVar[list[Problem]] = []
 
     def __init__(self, num_steps: int, step_size: Any, masses: Any, partial: Any) -> None:
         self.num_steps, self.step_size, self._partial = num_steps, step_size, partial
@@ -203,7 +203,7 @@ def _polynomials(array: Any) -> Any:
 def _checked(result: Any, shape: tuple[int, ...], convert: Any) -> Any:
     try:
         point = convert([np.asarray(part) for part in result])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         point = None
     if point is None or point.shape != shape:
         raise ValueError(f"it must return a pair (q, p) of finite arrays of shape {shape[1:]}")

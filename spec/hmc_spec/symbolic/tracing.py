@@ -36,8 +36,6 @@ class Trace:
     @contextmanager
     def recording(self) -> Iterator[None]:
         earlier = sys.gettrace()
-        # Python 3.12 reports instructions only if some frame has asked for them beforehand.
-        sys._getframe().f_trace_opcodes = True
         sys.settrace(self._enter)
         try:
             yield

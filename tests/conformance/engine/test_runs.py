@@ -213,6 +213,13 @@ def test_a_wrong_signature_is_named_and_a_modules_own_names_are_left_alone():
     assert check(type("Crowded", (Plain,), names), budget=600).verdict == "conforms"
 
 
+def test_an_annotation_may_name_what_only_a_type_checker_imports():
+    def sample(problem: Unimported, start, num_draws, rng):  # noqa: F821
+        return Plain().sample(problem, start, num_draws, rng)
+
+    assert check(sample, budget=600).verdict == "conforms"
+
+
 def test_a_wrong_momentum_is_not_blamed_on_the_path():
     report = check(ENTRIES["MomentumFromInverse"].adapter, budget=2000)
     assert [cause.id for cause in report.causes] == ["mass-inverted"]

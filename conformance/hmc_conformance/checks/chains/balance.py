@@ -78,7 +78,7 @@ def one_way_moves(observation: Observation, history: History) -> Events:
     x = np.vstack([normal.rough_radius(z), normal.three(z)])
     step = np.diff(x)
     jump = np.log(total(np.diff(z, axis=1) ** 2) + 1e-300) * moved
-    yield (jumps := Jumps(moved.sum(), jump.sum(), np.square(jump).sum()))
+    yield (jumps := Jumps(int(moved.sum()), jump.sum(), np.square(jump).sum()))
     by_size = np.array([np.sign(step), np.tanh(step), np.tanh(step**3)])
     by_jump = np.sign(step) * cosine_basis((jumps + history.of(Jumps)).standard(jump), 2)[:, None]
     of_radius, *of_others = total(np.vstack([by_size, by_jump])).swapaxes(0, 1)

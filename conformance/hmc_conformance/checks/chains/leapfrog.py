@@ -134,7 +134,7 @@ def _another_path(observation: Observation, history: History) -> Events:
     if history.of(Counting).probed or not (counted or readable):
         return
     yield (counting := Counting(0, 1 * (np.arange(_MANY_STEPS + 1) == min(steps, _MANY_STEPS))))
-    yield CountedRejections((~moved[counted.transition] if counted else ~moved).sum())
+    yield CountedRejections(int((~moved[counted.transition] if counted else ~moved).sum()))
     follows = np.count_nonzero((counting + history.of(Counting)).lengths) > 1
     if counted and (follows or history.of(CountedRejections).count >= _MANY_REJECTIONS):
         departs = (counted.gap > counted.tolerance) & moved[counted.transition, None]

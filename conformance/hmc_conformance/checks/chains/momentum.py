@@ -102,7 +102,7 @@ def momentum(observation: Observation, history: History) -> Events:
         e_values, forfeits=int(censored.sum()), penalties=dict.fromkeys(e_values, penalty)
     )
     yield Momenta.of(z)
-    yield Steepness(len(steepness), steepness.sum())
+    yield Steepness(len(steepness), float(steepness.sum()))
     if not (censored.any() or history.of(Kept).persists):
         excess = total(normal.excess_variance(z)) / z.shape[1]
         yield Errors(

@@ -57,7 +57,7 @@ class Autocorrelations(SufficientStatistics):
     changes: Any = 0
 
     @classmethod
-    def of(cls, features: Floats) -> "Autocorrelations":
+    def of(cls, features: Floats) -> Autocorrelations:
         values = features[..., 1:].reshape(len(features), -1)
         changes = np.diff(features).reshape(len(features), -1)
         return cls(np.vecdot(values, values), np.vecdot(changes, changes))

@@ -24,7 +24,7 @@ class Range(NamedTuple):
     least: float
     most: float
 
-    def times(self, other: "Range") -> "Range":
+    def times(self, other: Range) -> Range:
         return Range(self.least * other.least, self.most * other.most)
 
 

@@ -49,7 +49,7 @@ class Setup:
     def energy(self, z: Floats) -> Any:
         return leapfrog.energy(self.guide.reference.system, *halves(z))
 
-    def at_step(self, step_size: float, keep_guide: bool = True) -> "Setup":
+    def at_step(self, step_size: float, keep_guide: bool = True) -> Setup:
         """At about that step size. Each is made once, because adapters cache by identity."""
         key = step_size, keep_guide = float(f"{step_size:.3g}"), keep_guide
         if key not in self._others:
@@ -64,7 +64,7 @@ class Case:
         self.setup, self.problem, self.scale = setup, setup.problem, setup.scale
         self.scores, self.start = scores, start
 
-    def on(self, setup: Setup) -> "Case":
+    def on(self, setup: Setup) -> Case:
         """The same start, at another step size."""
         other = Case(setup, self.scores, self.start)
         if setup.guide is self.setup.guide:

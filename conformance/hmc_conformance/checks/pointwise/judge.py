@@ -37,7 +37,7 @@ class Measurement(NamedTuple):
     hint: CauseId | None = None
 
     @classmethod
-    def worst(cls, errors: Floats, allowed: Floats, **witness: Any) -> "Measurement":
+    def worst(cls, errors: Floats, allowed: Floats, **witness: Any) -> Measurement:
         """The entry that uses most of its tolerance, or one that is NaN."""
         index = np.argmax(abs(errors) / allowed)
         return cls(float(abs(errors.flat[index])), float(allowed.flat[index]), witness)
@@ -51,7 +51,7 @@ class Measurement(NamedTuple):
         """A gross defect is certain long before its size is known well."""
         return self.measured > 10 * self.allowed
 
-    def if_conclusive(self) -> "Measurement | None":
+    def if_conclusive(self) -> Measurement | None:
         return self if self.allowed < COARSEST or self.is_gross else None
 
 

@@ -172,7 +172,7 @@ class Probe:
         return np.ravel(answer)
 
 
-def _search(sampler: Sampler) -> "Search | GivenSearch":
+def _search(sampler: Sampler) -> Search | GivenSearch:
     seed, mass = sampler.settings.seed, sampler.settings.mass or "dense"
     if sampler.own_problems:
         return GivenSearch(sampler.own_problems, seed)

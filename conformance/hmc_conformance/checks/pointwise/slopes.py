@@ -52,7 +52,7 @@ def compare_slopes(problem: Problem, q: Floats, direction: Floats) -> Slopes | N
         terms = np.where(direction != 0, problem.gradient(points), 0) * direction
         if not (np.isfinite(potentials).all() and np.isfinite(terms).all()):
             continue
-        floor = _CONSTANTS * (1 + np.linalg.norm(terms, axis=1).max())
+        floor = _CONSTANTS * (1 + float(np.linalg.norm(terms, axis=1).max()))
         slopes = _compare(potentials / share, terms.sum(axis=1), floor)
         if best and (slopes.allowed > 3 * best.allowed or len(set(potentials)) < len(_NODES) / 2):
             break

@@ -4,13 +4,10 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
-from typing import Generic, TypeVar
 
 from hypothesis import HealthCheck, Phase, Verbosity, find, settings
 from hypothesis.errors import NoSuchExample
 from hypothesis.strategies import SearchStrategy
-
-T = TypeVar("T", bound=Hashable)
 
 
 class _Stop(BaseException):
@@ -18,7 +15,7 @@ class _Stop(BaseException):
 
 
 @dataclass(frozen=True)
-class Stream(Generic[T]):
+class Stream[T: Hashable]:
     """The first `count` examples of a strategy: its simplest, and then random ones."""
 
     strategy: SearchStrategy[T]
