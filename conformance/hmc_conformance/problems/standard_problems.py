@@ -143,6 +143,16 @@ def _alike(count: int) -> Floats:
     return np.linspace(0.9, 1, count)
 
 
+def _beats(count: int, steps: int) -> Recipe:
+    """A long subtree's halves usually weigh the same, which hides a wrong choice between them.
+
+    Here `count` stiff coordinates go in and out of phase, so the weights differ. Five times as many
+    slow ones keep the tree from turning in much fewer than that many steps.
+    """
+    stiff = np.linspace(1 - 1 / np.sqrt(8 * steps), 1, count)
+    return _independent([*stiff, *_many(5 * count) * 2.5 / steps])
+
+
 # fmt: off
 _ROWS = [
     Row(Plan("correlated Gaussian"), _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
@@ -191,6 +201,8 @@ _TREE_ROWS = [
     # One stiff direction makes the weights unequal, and the slow ones keep a tree from turning.
     Row(Plan("depth limit"),
         _independent([1, *_many(11) / 2000]), 12, 1.7, 1023, "identity"),
+    Row(Plan("uneven trees"), _beats(8, 63), 48, 1.92, 63, "identity"),
+    Row(Plan("deep uneven trees"), _beats(16, 2047), 96, 1.92, 1023, "identity"),
 ]
 _TREE_STRESS_ROWS = [
     # A wrong pick from a tree shows most in the draws with one frequency, or beside a wall.

@@ -41,6 +41,8 @@ BATCH_CHAINS = (8, 512)
 EXPENSIVE = 2
 PROMISING = 1
 WORK_ON_DRAWS = 3
+# However expensive a problem is, the limit leaves it this fraction of the budget.
+LEAST_FRACTION = 1 / 2000
 
 
 class Step(Enum):
@@ -214,7 +216,7 @@ class ChainSchedule(Schedule):
         allowances = {}
         for arm, prior in zip(arms, priors, strict=True):
             work = prior * self._budget * usual_cost * (1 if arm.is_audited else WORK_ON_DRAWS)
-            limit = work / arm.cost
+            limit = max(work / arm.cost, LEAST_FRACTION * self._budget)
             is_limited = arm.cost > EXPENSIVE * usual_cost and arm.log_evidence < PROMISING
             allowances[arm] = max(limit, arm.smallest_round) - arm.spent if is_limited else math.inf
         return allowances

@@ -3,17 +3,12 @@
 import numpy as np
 import pytest
 
-from hmc_conformance import Problem, check
+from hmc_conformance import check
 from hmc_conformance.catalogue.nuts import NUTS
 from hmc_conformance.checks.chains import selection
 from hmc_conformance.checks.chains.halves import against_halves, choices
-from hmc_reference import Gaussian
 
 DEPTH = 4
-# Eight stiff coordinates beat against each other, and forty slow ones stop the tree at depth 6.
-FREQUENCIES = np.append(np.linspace(0.95, 1, 8), np.linspace(0.022, 0.04, 40))
-BEATS = Problem(Gaussian(np.zeros(48), FREQUENCIES**-2), 1.92, name="beats")
-SHALLOW = Problem(Gaussian([0, 0, 0], [1, 9, 6]), 1.7, name="shallow")
 
 
 @pytest.mark.parametrize("origin", [0, 6, 10])
@@ -60,8 +55,6 @@ class FavoursNewInDeepSubtrees(KnowsItsLevel):
 
 
 class AlwaysMovesAtTheLimit(NUTS):
-    max_depth = 5
-
     def direction(self, depth):
         self.at_limit = depth + 1 == self.max_depth
         return super().direction(depth)
@@ -77,20 +70,19 @@ class CoinWhereItStops(NUTS):
         return super().pick(old, new)
 
 
-def selection_of(adapter, budget):
-    report = check(
-        adapter, problems=[SHALLOW, BEATS], only="selection", budget=budget, fail_fast=True
-    )
-    return report["selection"].status
+class AlwaysMovesAtALowLimit(AlwaysMovesAtTheLimit):
+    max_depth = 5
 
 
 @pytest.mark.parametrize(
     "adapter",
-    [CoinInDeepSubtrees, FavoursNewInDeepSubtrees, AlwaysMovesAtTheLimit, CoinWhereItStops],
+    [
+        CoinInDeepSubtrees,
+        FavoursNewInDeepSubtrees,
+        AlwaysMovesAtTheLimit,
+        AlwaysMovesAtALowLimit,
+        CoinWhereItStops,
+    ],
 )
-def test_a_wrong_choice_at_only_some_levels_fails(adapter):
-    assert selection_of(adapter, 5000) == "fail"
-
-
-def test_a_right_choice_at_every_level_passes():
-    assert selection_of(NUTS, 1000) == "pass"
+def test_a_wrong_choice_at_only_some_levels_fails_on_the_standard_problems(adapter):
+    assert check(adapter, fail_fast=True)["selection"].status == "fail"

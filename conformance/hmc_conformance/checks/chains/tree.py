@@ -144,9 +144,9 @@ def _variant(counts: NDArray[Any], energies: NDArray[Any]) -> str:
 
 def _first_misfit(observation: Observation, groups: list[Trees], counts: NDArray[Any]) -> Finding:
     """The first of this round's trees that defies the rule which, so far, fits best."""
-    deepest = np.flatnonzero(counts[0, 0]).max()
+    deepest = int(np.flatnonzero(counts[0, 0]).max())
     faults = counts[1].sum(axis=1) + counts[2, :, :deepest].sum(axis=1)
-    for rule in np.argsort(faults, kind="stable").tolist():
+    for rule in np.argsort(faults, kind="stable"):
         limit = int(min(np.flatnonzero(counts[2, rule]), default=deepest))
         if defiant := sorted(found for g in groups for found in _defiant(g, rule, limit, deepest)):
             summary = (

@@ -115,7 +115,9 @@ def _uneven(run: DriverRun) -> Events:
         unit = "ratio of the scales that is left"
         hint = _cause_of_uneven(likeness.get(POWER))
         findings.append(
-            Finding(UNEVEN, witness, float(left), most, unit, basis=Basis.THRESHOLD, hint=hint)
+            Finding(
+                UNEVEN, witness, float(left), float(most), unit, basis=Basis.THRESHOLD, hint=hint
+            )
         )
     yield findings[0]
 
