@@ -14,8 +14,10 @@ from hmc_conformance.trace.driven import OPENING_MOVES
 from hmc_conformance.trace.estimate import KernelEstimate
 
 _FEWEST_DRAWS = 100
-_FIRST_CALLS = 2  # which show whether the driver uses its generator
-_KEPT = 4  # rounds in which causes are sought
+# The first round has this many calls, to show whether the driver uses its generator.
+_FIRST_CALLS = 2
+# Causes are sought in this many of the first rounds.
+_KEPT_ROUNDS = 4
 
 
 class DriverSchedule(Schedule):
@@ -23,28 +25,32 @@ class DriverSchedule(Schedule):
 
     def __init__(self, profile: Profile) -> None:
         settings = profile.settings
-        self._budget, self._plans = settings.budget or settings.claimed.budget, profile.plans
+        self._budget = settings.budget or settings.claimed.budget
+        self._plans = profile.plans
         self._adapts_mass = settings.mass != "identity"
         self._open = dict(enumerate(profile.plans))
         self._turns = itertools.cycle(range(len(profile.plans)))
-        self._rounds, self._refused = 0, dict[int | None, str]()
+        self._rounds = 0
+        self._refused: dict[int | None, str] = {}
         self._warmed: dict[Plan, list[Warmed]] = defaultdict(list)
 
     def next_rounds(self, evidence: RunEvidence, spent: int) -> list[Round]:
         failed = evidence.failures().keys()
-        if failed & {"warm-up", "momentum"}:  # uneven scales would be dear, and show nothing new
-            self._open = {index: it for index, it in self._open.items() if not it.uneven}
+        if failed & {"warm-up", "momentum"}:
+            # Uneven scales would then be expensive, and show nothing new.
+            self._open = {index: plan for index, plan in self._open.items() if not plan.uneven}
         for index in itertools.islice(self._turns, len(self._plans)):
             if index in self._open and (experiment := self._afforded(index, self._budget - spent)):
                 self._rounds += 1
-                keep = self._rounds <= _KEPT
+                keep = self._rounds <= _KEPT_ROUNDS
                 return [Round(Source(self._plans[index].name), experiment, audit=True, keep=keep)]
         return []
 
     def _afforded(self, index: int, left: int) -> RunDriver | None:
         """Whole calls come first, since a compiled sampler compiles again for a new length."""
         plan = self._plans[index]
-        warmup, whole = plan.warmup or 0, plan.chain_length or _FEWEST_DRAWS
+        warmup = plan.warmup or 0
+        whole = plan.chain_length or _FEWEST_DRAWS
         twice = not self._rounds and left >= _FIRST_CALLS * (warmup + whole)
         calls = _FIRST_CALLS if twice else 1
         draws = min(whole, left // calls - warmup)
@@ -58,7 +64,9 @@ class DriverSchedule(Schedule):
             raise outcome.refusal.error
         if outcome.refusal:
             self._refused[plan.warmup] = str(outcome.refusal.error)
-            self._open = {i: it for i, it in self._open.items() if it.warmup != plan.warmup}
+            self._open = {
+                index: other for index, other in self._open.items() if other.warmup != plan.warmup
+            }
             self._rounds -= 1
         else:
             self._warmed[plan] += outcome.warmed
@@ -85,7 +93,10 @@ class DriverSchedule(Schedule):
             for warmup, error in self._refused.items()
         ]
         short = {
-            it.mass for its in self._warmed.values() for it in its if it.warmup == SHORT_WARMUP
+            chain.mass
+            for chains in self._warmed.values()
+            for chain in chains
+            if chain.warmup == SHORT_WARMUP
         }
         if self._adapts_mass and short == {"identity"}:
             notes.append(
@@ -99,7 +110,7 @@ class DriverSchedule(Schedule):
                 for plan, reasons in self._unread().items()
             ]
         for plan, chains in self._warmed.items():
-            still = sum(it.moves < OPENING_MOVES for it in chains)
+            still = sum(chain.moves < OPENING_MOVES for chain in chains)
             if still and plan.warmup == FULL_WARMUP:
                 notes.append(
                     f"On {plan.name}, {still} of {len(chains)} chains all but stood still."
@@ -107,5 +118,8 @@ class DriverSchedule(Schedule):
         return notes
 
     def _unread(self) -> dict[Plan, list[str]]:
-        every = {plan: [it.unread for it in its if it.unread] for plan, its in self._warmed.items()}
+        every = {
+            plan: [chain.unread for chain in chains if chain.unread]
+            for plan, chains in self._warmed.items()
+        }
         return {plan: reasons for plan, reasons in every.items() if reasons}

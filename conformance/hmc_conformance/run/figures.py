@@ -44,10 +44,10 @@ def figures(
             Observation.of(record, session, session.rng("figures"), estimate=estimate)
             for record in records
         ]
-        traced = [it for it in rounds if it.traced]
+        traced = [observed for observed in rounds if observed.traced]
         known = departure and "oracle_path" in departure.witness
         paths = departure.witness if departure and known else next(_paths(traced), {})
-        tables = [it.transitions for it in traced if it.readable]
+        tables = [observed.transitions for observed in traced if observed.readable]
     read = [table.start_momentum[table.known] for table in tables if table.known.any()]
     data: dict[str, Any] = {}
     if read and not departure:
@@ -68,10 +68,10 @@ def figures(
 def _paths(rounds: list[Observation]) -> Iterator[dict[str, Any]]:
     for observation in rounds:
         if observation.trajectory == "any":
-            return  # no one path is claimed
+            return  # No one path is claimed.
         if observation.paths:
-            walk = observation.paths.trajectories
-            forward = walk.points.position[(walk.transition == 0) & (walk.step > 0)]
+            paths = observation.paths.trajectories
+            forward = paths.points.position[(paths.transition == 0) & (paths.step > 0)]
             path = np.vstack([observation.starts.position[0], forward])
             yield beside_oracle(observation, path, observation.starts.gradient[0])
         elif counted := counted_paths(observation):

@@ -25,9 +25,11 @@ RESUMED_FRACTION = 1 / 4
 PROFILED_CHAINS = 24
 # A pass on the draws alone needs this fraction of its transitions on problems where chains mixed.
 LEAST_MIXED = 0.1
-# The test of seeds makes short calls from one start, and at least this many.
-SEED_CALLS = 4
-SEED_DRAWS = 3
+# The test of seeds makes at least this many calls from one start. Each has from so few to so many
+# draws, as far as this fraction of the run allows.
+SEED_CALLS = 3
+SEED_DRAWS = (3, 6)
+SEED_FRACTION = 0.1
 
 
 class FollowUps:
@@ -105,8 +107,8 @@ class FollowUps:
 
     def reserve(self, evidence: RunEvidence, spent: int) -> int:
         """What is left for `seed_test`. Most of it is released if no statistical test fails."""
-        least = SEED_CALLS * SEED_DRAWS
-        most = self._seed_calls(self._budget) * SEED_DRAWS
+        least = math.prod(_seed_test_shape(self._budget, thorough=False))
+        most = math.prod(_seed_test_shape(self._budget, thorough=True))
         if self._budget < 2 * most:
             return 0
         is_released = spent >= self._budget - most - 1 and not _has_statistical_failure(evidence)
@@ -114,16 +116,22 @@ class FollowUps:
 
     def seed_test(self, evidence: RunEvidence, spent: int) -> list[Round]:
         """With few distinct seeds a correct sampler can fail a test, so then it is thorough."""
-        calls = self._seed_calls(spent) if _has_statistical_failure(evidence) else SEED_CALLS
-        calls = min(calls, (self._budget - spent) // SEED_DRAWS)
+        calls, draws = _seed_test_shape(spent, _has_statistical_failure(evidence))
+        calls = min(calls, (self._budget - spent) // draws)
         arm = self._arms[0]
         scale = scale_of(arm.search.tuned()) if arm.free_step else 1
-        experiment = RunChains("one start", arm.index, scale, calls, SEED_DRAWS)
+        experiment = RunChains("one start", arm.index, scale, calls, draws)
         return [Round(arm.source, experiment)] if calls > 1 else []
 
-    def _seed_calls(self, spent: int) -> int:
-        """Enough for several pairs to share a seed, if seeds are fewer than the calls so far."""
-        return max(SEED_CALLS, math.isqrt(3 * spent))
+
+def _seed_test_shape(spent: int, thorough: bool) -> tuple[int, int]:
+    """The calls and their draws. In a thorough test several pairs share a seed, if seeds are fewer
+    than the calls so far.
+    """
+    affordable = int(SEED_FRACTION * spent)
+    draws = min(max(affordable // SEED_CALLS, SEED_DRAWS[0]), SEED_DRAWS[1])
+    calls = min(math.isqrt(3 * spent), affordable // draws) if thorough else 0
+    return max(calls, SEED_CALLS), draws
 
 
 def _has_statistical_failure(evidence: RunEvidence) -> bool:

@@ -109,7 +109,7 @@ class _Run:
                 break
             self._play(rounds)
         self._evidence.close()
-        if not self._stopped_at_difference():
+        if not self._stopped_at_proof():
             self._play(self._schedule.closing_rounds(self._evidence, self._spent))
 
     def results(self, name: str) -> RunResults:
@@ -167,15 +167,10 @@ class _Run:
         has_answer = self._asked <= failed - sought
         return not sought or (has_answer and self._spent > PREMISE_TRANSITIONS)
 
-    def _stopped_at_difference(self) -> bool:
-        """Whether `--fail-fast` met a failure that makes no statistical claim of invalidity."""
-        refutations = self._evidence.refutations()
-        accuses = any(
-            finding.obligation in self._settings.claimed.fatal and not finding.transient
-            for finding in refutations
-            if finding.is_statistical
-        )
-        return self._settings.fail_fast and bool(refutations) and not accuses
+    def _stopped_at_proof(self) -> bool:
+        """Whether `--fail-fast` met an exact failure, which shared seeds could not explain."""
+        is_exact = any(not finding.is_statistical for finding in self._evidence.refutations())
+        return self._settings.fail_fast and is_exact
 
     def _check_pointwise(self) -> None:
         functions = self._profile.functions

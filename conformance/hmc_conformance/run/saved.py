@@ -84,7 +84,8 @@ class SavedSchedule(Schedule):
         left = self._total
         for states in in_rounds(chains):
             states = states[:left, : left // min(len(states), left) + 1]
-            left -= (count := len(states) * (states.shape[1] - 1))
+            count = len(states) * (states.shape[1] - 1)
+            left -= count
             if dithered := self._dithered(states, precision):
                 yield SavedRows(states, dithered)
             else:
@@ -99,7 +100,8 @@ class SavedSchedule(Schedule):
         Rounding errors that vary at random change a variance by 1/dither², which `total` draws
         cannot detect. At a resonance the same error recurs, and shifts a mean by 1/dither.
         """
-        problem, typical = self._problem, np.sqrt(np.mean(states[:, 0] ** 2, axis=0))
+        problem = self._problem
+        typical = np.sqrt(np.mean(states[:, 0] ** 2, axis=0))
         error = norm(dither(problem, precision._replace(dither=1), typical) @ np.abs(problem.root))
         resonant = least_spread(problem) < 5 * error
         size = 3 * self._total**0.5 if resonant else 4 * self._total**0.25

@@ -107,8 +107,9 @@ class ChainSchedule(Schedule):
 
     def next_rounds(self, evidence: RunEvidence, spent: int) -> list[Round]:
         left = self._budget - spent - self._follow_ups.reserve(evidence, spent)
-        if not spent:
+        if not spent or left == 1:
             # One tiny round shows the sampler's precision, which the pointwise checks need.
+            # Another uses up a budget that no pair of draws fits into.
             return [self._arms[0].round(0, 1, min(2, left))]
         arms = self._open_arms(evidence)
         if rounds := self._follow_ups.next_rounds(evidence, arms, spent, left):

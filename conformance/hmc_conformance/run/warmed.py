@@ -10,7 +10,9 @@ from hmc_conformance.trace.transitions import Unreadable
 from hmc_reference.arithmetic import FLOAT64
 from hmc_reference.kernel import accept_probability
 
-_SAMPLED_ROWS, _PLOTTED_POINTS = 1500, 80
+# The step is read at this many of the warm-up's gradient calls, and plotted at this many.
+_SAMPLED_ROWS = 1500
+_PLOTTED_POINTS = 80
 
 
 def warmed(run: DriverRun) -> list[Warmed]:
@@ -23,8 +25,9 @@ def warmed(run: DriverRun) -> list[Warmed]:
             found |= _of_kernel(chain)
         elif run.unread and not run.chains:
             found["unread"] = run.unread[0]
+        if number == 0 and run.driven.warmup:
+            found["steps"] = _plotted_steps(run)
         chains.append(Warmed.model_validate(common | found))
-    chains[0].steps = _plotted_steps(run) if run.driven.warmup else []
     return chains
 
 
@@ -39,7 +42,7 @@ def _warm_up_cost(run: DriverRun) -> int | None:
     """For each chain: all the gradient calls, less what the draws took."""
     if len(run.chains) < len(run.draws) or not (run.record.calls and run.driven.whole_trace):
         return None
-    each = [it.rows[-1] / (it.moves[-1] - it.moves[0]) for it in run.chains.values()]
+    each = [chain.rows[-1] / (chain.moves[-1] - chain.moves[0]) for chain in run.chains.values()]
     total = len(run.record.calls.q) / len(each) - np.mean(each) * run.draws.shape[1]
     return max(round(total), 0) if run.driven.warmup else 0
 
@@ -47,7 +50,8 @@ def _warm_up_cost(run: DriverRun) -> int | None:
 def _of_kernel(chain: DrivenChain) -> dict[str, object]:
     found: dict[str, object] = {}
     if chain.kernel and chain.tuning:
-        kernel, step_size = chain.kernel, chain.tuning.step_size
+        kernel = chain.kernel
+        step_size = chain.tuning.step_size
         kind = "identity" if kernel.is_scalar else ("diagonal", "dense")[kernel.matrix.ndim - 1]
         inverse_mass = (kernel.diagonal / step_size**2).tolist()
         found = {"step_size": step_size, "mass": kind, "inverse_mass": inverse_mass}
@@ -58,12 +62,13 @@ def _of_kernel(chain: DrivenChain) -> dict[str, object]:
 
 def _of_paths(audit: Audit) -> dict[str, object]:
     table = audit.observation.transitions
-    walk, known = table.trajectories, table.known
+    paths = table.trajectories
+    known = table.known
     alpha = accept_probability(table.energy_error, FLOAT64)
     if table.ending != "proposal":
-        alpha = np.add.reduceat(accept_probability(walk.energy_error, FLOAT64), table.first)
+        alpha = np.add.reduceat(accept_probability(paths.energy_error, FLOAT64), table.first)
         alpha /= table.length
-    diverged = np.logical_or.reduceat(~(walk.energy_error < DIVERGENCE), table.first)
+    diverged = np.logical_or.reduceat(~(paths.energy_error < DIVERGENCE), table.first)
     steps = table.step_size[known]
     return {
         "audited": len(known),

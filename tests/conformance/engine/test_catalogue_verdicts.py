@@ -46,13 +46,16 @@ def test_an_exact_sampler_conforms_without_the_trace(name):
 @pytest.mark.parametrize(
     "name", ["HotMomentum", "TransposedFactor", "StaleGradient", "NoAcceptStep", "HalfDrift"]
 )
-def test_the_twins_catch_faults_without_the_trace(name):
+def test_replicates_catch_faults_without_the_trace(name):
     assert check(ENTRIES[name].adapter, trace=False, fail_fast=True).exit_code == 1
 
 
-def test_most_fixed_length_faults_get_the_right_cause_and_none_a_wrong_one():
-    faults = named(lambda e: e.family == "hmc" and e.kind in ("biased", "slip"))
-    found = {name: check(ENTRIES[name].adapter, budget=8000).causes for name in faults}
+@pytest.mark.parametrize("claim", ["hmc", "nuts", "hmc-family"])
+def test_most_faults_get_the_right_cause_and_none_a_wrong_one(claim):
+    faults = named(
+        lambda e: claim_for(e, e.family) == claim and e.kind in ("biased", "slip") and e.causes
+    )
+    found = {name: check(ENTRIES[name].adapter, claim=claim, budget=8000).causes for name in faults}
     for name, causes in found.items():
         assert {cause.id for cause in causes} <= set(ENTRIES[name].causes), name
     assert sum(map(bool, found.values())) >= 0.8 * len(faults)
@@ -120,7 +123,7 @@ def test_each_obligation_alone_rejects_a_broken_sampler(obligation):
         ("KineticNotHalved", "reversible", "detailed-balance", "Moves outwards differ"),
     ],
 )
-def test_a_failure_says_which_bet_was_lost(name, claim, obligation, words):
+def test_a_failure_says_which_alternative_fits(name, claim, obligation, words):
     report = check(ENTRIES[name].adapter, claim=claim, only=obligation, budget=8000)
     assert words in report[obligation].summary
 

@@ -23,8 +23,10 @@ def full_run(name):
 
 @st.composite
 def questions(draw):
-    name = draw(st.sampled_from([n for n, it in ENTRIES.items() if CLAIMS[it.family].fixed_step]))
-    asked = [it for it in CLAIMS[ENTRIES[name].family].obligations if it in DECISIVE]
+    name = draw(
+        st.sampled_from([n for n, entry in ENTRIES.items() if CLAIMS[entry.family].fixed_step])
+    )
+    asked = [each for each in CLAIMS[ENTRIES[name].family].obligations if each in DECISIVE]
     return name, draw(st.sampled_from(asked))
 
 
@@ -56,6 +58,6 @@ def test_a_result_is_given_only_where_its_premises_hold(name, obligation, status
 
 def test_the_graph_names_only_obligations_and_premises_come_first():
     order = list(OBLIGATIONS)
-    for name, it in OBLIGATIONS.items():
-        assert {*it.confirmed_by, *it.implies} <= {*order}
-        assert all(order.index(premise) < order.index(name) for premise in it.requires)
+    for name, obligation in OBLIGATIONS.items():
+        assert {*obligation.confirmed_by, *obligation.implies} <= {*order}
+        assert all(order.index(premise) < order.index(name) for premise in obligation.requires)
