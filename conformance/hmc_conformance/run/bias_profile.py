@@ -19,6 +19,8 @@ from hmc_reference.targets import ExactTarget
 
 # An error or a difference is clear when it is this many standard errors from 0.
 CLEAR = 3.5
+# Chains whose acceptance rate is under this keep an error for that reason alone.
+STUCK = 0.25
 
 
 class Trend(Enum):
@@ -45,6 +47,7 @@ class BiasProfile(Sums):
     sums: Any = 0
     squares: Any = 0
     peers: Any = 0
+    acceptance_rates: float = 0
 
     @classmethod
     def of(cls, observation: Observation) -> Self:
@@ -61,10 +64,15 @@ class BiasProfile(Sums):
         ]
         errors = np.array([stretch.values for stretch in stretches])
         peers = chains * stretches[0].peers
-        return cls(chains, errors.sum(axis=-1), np.square(errors).sum(axis=-1), peers)
+        rates = float(observation.moved.sum() / draws)
+        return cls(chains, errors.sum(axis=-1), np.square(errors).sum(axis=-1), peers, rates)
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.acceptance_rates < STUCK * self.chains
 
     def trend(self) -> Trend:
-        if self.chains < 2:
+        if self.chains < 2 or self.is_stuck:
             return Trend.UNKNOWN
         means = self.sums / self.chains
         variances = np.abs(self.squares / self.chains - means**2) / (self.chains - 1) + 1e-12

@@ -13,7 +13,7 @@ from hmc_conformance.experiments.resumed import Resume
 from hmc_conformance.run.arm import Arm
 from hmc_conformance.run.bias_profile import BiasCourse, BiasProfile, Trend
 from hmc_conformance.run.rounds import Outcome, Round
-from hmc_conformance.run.step_search import index_of, scale_of
+from hmc_conformance.run.step_search import STEPS_PER_DOUBLING, index_of, scale_of
 
 # Long chains have from so few to so many draws.
 SHORTEST_LONG_CHAIN = 32
@@ -23,6 +23,8 @@ RESUMED_CHAINS = 2
 RESUMED_FRACTION = 1 / 4
 # A profile of the bias has at least this many chains, for its standard errors to hold.
 PROFILED_CHAINS = 24
+# Its step is halved at most this often.
+MOST_HALVINGS = 3
 # A pass on the draws alone needs this fraction of its transitions on problems where chains mixed.
 LEAST_MIXED = 0.1
 # The test of seeds makes at least this many calls from one start. Each has from so few to so many
@@ -40,6 +42,7 @@ class FollowUps:
         self._resumed: set[bool] = set()
         self._profile_length = SHORTEST_LONG_CHAIN // 2
         self._profile = BiasProfile()
+        self._halvings = 0
 
     @property
     def bias(self) -> BiasCourse:
@@ -75,12 +78,20 @@ class FollowUps:
         return [Round(arm.source, experiment)]
 
     def _long_chains(self, arm: Arm, step: int, left: int) -> list[Round]:
-        """Chains of twice the length each time, until the error is seen to fade."""
-        length = 2 * self._profile_length
+        """Chains of twice the length each time, until the error is seen to fade.
+
+        Chains that were stuck are run again at half the step.
+        """
+        is_stuck = self._profile.is_stuck
+        if is_stuck and not (arm.free_step and self._halvings < MOST_HALVINGS):
+            return []
+        length = self._profile_length if is_stuck else 2 * self._profile_length
         smallest = max(PROFILED_CHAINS, arm.smallest_round) * length
         is_known = self._profile.trend() is Trend.FADES
         if is_known or length > min(LONGEST_CHAIN, arm.largest_round) or smallest > left:
             return []
+        self._halvings += is_stuck
+        step -= self._halvings * STEPS_PER_DOUBLING
         self._profile_length = length
         self._profile = BiasProfile()
         # An error that took so many transitions to find takes as many again to measure.
