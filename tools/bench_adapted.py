@@ -71,7 +71,7 @@ def inference(dimension: int = 200) -> None:
 
     for label, adapter in [("a diagonal mass", WindowedNuts), ("a dense mass and jitter", Dense)]:
         seconds: list[float] = []
-        with timed(driven, "fit_kernel", seconds), timed(driven, "bends", seconds):
+        with timed(driven, "fit_kernel", seconds), timed(driven, "second_differences", seconds):
             report = check(adapter, problems=[problem], budget=2000)
         found = f"{report.warmed[0].audited} transitions were audited with it"
         print(f"d = {dimension}, {label}: inferred in {sum(seconds):.2f} s ({found})", flush=True)

@@ -1,5 +1,6 @@
 """How far a round stressed the sampler: how often chains moved, how far, and what paths met."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,14 +13,17 @@ from hmc_conformance.trace.trajectories import DIVERGENCE
 from hmc_reference.arithmetic import Floats
 from hmc_reference.targets import ExactTarget
 
+# The variogram is measured at these lags.
 LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512])
 # At an autocorrelation of 1/e, the variogram has reached this fraction of its limit.
 _DECORRELATED = 1 - np.exp(-1)
-# So many pairs of states give a rough variogram, and so many show which coordinates are slowest.
+# This many pairs of states give a rough variogram.
 _FEWEST_PAIRS = 4
+# This many are enough to show which coordinates are slowest.
 AMPLE_PAIRS = 50
-# The variogram is of about this many coordinates, and of this many transitions of a round.
+# The variogram uses about this many coordinates.
 _WATCHED_COORDINATES = 12
+# It uses about this many transitions of a round.
 _WATCHED_TRANSITIONS = 1000
 # This many exact draws give the variances of scores that are not normal.
 _EXACT_DRAWS = 256
@@ -37,14 +41,16 @@ class ChainStats(Sums):
     moves: float = 0
     partial_moves: int = 0
     moves_by_coordinate: Any = 0
-    # The sum of the moves' squared distances.
+    # This is the sum of the moves' squared distances.
     jumps: float = 0
     evaluations: int = 0
-    # The moves that the reference would have made, in the rounds where nothing moved.
+    # The reference would have made this many moves, in the rounds where nothing moved.
     expected_moves: float = 0
-    # By lag, the pairs of states, and the sums of their squared distances in place and in radius.
+    # For each lag, this counts the pairs of states and sums their squared distances in position and
+    # in radius.
     variogram: Any = 0
-    # The paths that were read, and those that met a divergence, a wall and the depth limit.
+    # These count the paths that were read, and those that met a divergence, a support boundary and
+    # the depth limit.
     traced: int = 0
     divergences: int = 0
     walls: int = 0
@@ -71,11 +77,11 @@ class ChainStats(Sums):
         )
 
     def autocorrelation_time(self, fewest_pairs: int = _FEWEST_PAIRS) -> int | None:
-        """The lag at which the autocorrelation is under 1/e, in place and in radius."""
+        """The lag at which the autocorrelation is under 1/e, in position and in radius."""
         if not np.ndim(self.variogram):
             return None
-        pairs, place, radius = self.variogram
-        is_past = (pairs >= fewest_pairs) & (np.minimum(place, radius) >= _DECORRELATED * pairs)
+        pairs, position, radius = self.variogram
+        is_past = (pairs >= fewest_pairs) & (np.minimum(position, radius) >= _DECORRELATED * pairs)
         return int(LAGS[is_past.argmax()]) if is_past.any() else None
 
     @property
@@ -92,7 +98,7 @@ def _watched(scores: Floats) -> Floats:
     dimension = scores.shape[-1]
     # The cube root of a χ² is nearly normal (Wilson and Hilferty).
     radius = (4.5 * dimension) ** 0.5 * np.cbrt(total(scores * scores) / dimension)
-    stride = -(-dimension // _WATCHED_COORDINATES)
+    stride = math.ceil(dimension / _WATCHED_COORDINATES)
     return np.concatenate([scores[..., ::stride], radius[..., None]], axis=-1)
 
 
@@ -111,11 +117,13 @@ def _variogram(observation: Observation) -> Floats:
         changes = (watched[:, lag:] - watched[:, :-lag]).reshape(-1, watched.shape[-1])
         squares = np.einsum("ij,ij->j", changes, changes) / (2 * len(changes))
         # The small term lets a coordinate that is constant under π count as decorrelated.
-        *places, radius = ((squares + 1e-9) / (variances + 1e-9)).tolist()
+        *positions, radius = ((squares + 1e-9) / (variances + 1e-9)).tolist()
         disjoint_pairs = len(watched) * (draws // lag)
         if disjoint_pairs > AMPLE_PAIRS:
-            places = sorted(places)[: -(-len(places) // 4)]
-        variogram[:, index] = disjoint_pairs * np.array([1, sum(places) / len(places), radius])
+            slowest_quarter = math.ceil(len(positions) / 4)
+            positions = sorted(positions)[:slowest_quarter]
+        position = sum(positions) / len(positions)
+        variogram[:, index] = disjoint_pairs * np.array([1, position, radius])
     return variogram
 
 

@@ -19,7 +19,7 @@ from hmc_conformance.trace.mass_fit import StepMatrix, fit_kernel
 from hmc_conformance.trace.observation import Observation
 from hmc_conformance.trace.path_search import find_paths, hides_paths, one_path_each
 from hmc_conformance.trace.recurrence import Continues, at_any_step, at_step
-from hmc_conformance.trace.second_differences import Fours, bends, fours
+from hmc_conformance.trace.second_differences import Fours, fours, second_differences
 from hmc_conformance.trace.transitions import Unreadable
 from hmc_conformance.trace.trees import keeps_direction
 from hmc_conformance.trace.whitening import Whitening
@@ -27,14 +27,23 @@ from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import Trajectory
 
 # The audit begins after this many moves. That depends only on the past, so a chain that is stuck
-# can be left out with no harm to a bet.
+# can be left out and the e-values stay valid.
 OPENING_MOVES = 6
-_PIECE = 8  # transitions; the pieces of a chain are read side by side
-# The rows from which W is fitted. A dense one needs more, the more dimensions it has.
-_SAMPLED_ROWS, _ROWS_PER_DIMENSION, _SAMPLED_NUMBERS = 800, 8, 1_200_000
-_VAGUEST = 1e-3  # relative error in W, beyond which the momenta would be misread
-_SIZES_IN_AN_ERROR = 16  # see `Whitening.points`, whose roundoff is to cover the error in W
-# By the claim's, at a constant step and at one that varies. L is the sampler's own.
+# A chain is cut into pieces of this many transitions, which are read side by side.
+_PIECE_LENGTH = 8
+# W is fitted from this many rows of the trace.
+_SAMPLED_ROWS = 800
+# A dense W needs this many more rows for each dimension.
+_ROWS_PER_DIMENSION = 8
+# To limit memory, those rows hold at most this many coordinates in all.
+_MOST_SAMPLED_NUMBERS = 1_200_000
+# With a larger relative error in W than this, the momenta would be misread.
+_LARGEST_MASS_ERROR = 1e-3
+# `Whitening.points` multiplies the roundoff by at least this. So the error in W is covered if this
+# fraction of it is added to the roundoff.
+_ROUNDOFF_MULTIPLIER = 16
+# For each claim, these are the kinds of trajectory at a constant step and at one that varies. The
+# number of steps is always the sampler's own.
 _TRAJECTORIES: dict[Trajectory | None, tuple[Trajectory, Trajectory]] = {
     "fixed": ("path", "jittered path"),
     "tree": ("tree", "jittered tree"),
@@ -81,7 +90,8 @@ class DrivenChain:
     moves: Integers
     rows: Integers
     calls: GradientCalls
-    most_rows: int  # that may be audited
+    # At most this many rows may be audited.
+    most_rows: int
 
     @cached_property
     def state(self) -> Integers:
@@ -93,31 +103,37 @@ class DrivenChain:
     def _sampled(self) -> Integers:
         """Rows that are surely of this chain's transitions, in a random order."""
         dimension = self.draws.shape[1]
-        count = min(_SAMPLED_ROWS + _ROWS_PER_DIMENSION * dimension, _SAMPLED_NUMBERS // dimension)
+        count = min(
+            _SAMPLED_ROWS + _ROWS_PER_DIMENSION * dimension, _MOST_SAMPLED_NUMBERS // dimension
+        )
         return self.rng.permutation(np.arange(1, int(self.rows[-1]) - 1))[:count]
 
     @cached_property
     def kernel(self) -> StepMatrix | None:
         """A path's first two points make a triple with the state, on one side of it or on both."""
-        rows, state = self._sampled, self.state[self._sampled]
-        onward, back = np.array([[state, rows, rows + 1], [rows, state, rows + 1]])
+        rows = self._sampled
+        state = self.state[self._sampled]
+        onward = np.array([state, rows, rows + 1])
+        back = np.array([rows, state, rows + 1])
         triples = np.hstack([[rows - 1, rows, rows + 1], onward[:, state < rows - 1], back])
         triples = self.rng.permutation(triples, axis=1)
-        kernel = fit_kernel(bends(self.calls, triples, self.record.precision.roundoff))
-        return kernel if kernel and kernel.error < _VAGUEST else None
+        kernel = fit_kernel(second_differences(self.calls, triples, self.record.precision.roundoff))
+        return kernel if kernel and kernel.error < _LARGEST_MASS_ERROR else None
 
     @cached_property
     def fours(self) -> Fours:
         """In order of time. Each holds a draw, and so cannot be of some other chain."""
         near = np.intersect1d(np.r_[self.rows - 2, self.rows], np.arange(1, self.rows[-1] - 1))
-        rows, before = np.r_[near, self._sampled], np.r_[near - 1, self.state[self._sampled]]
+        rows = np.r_[near, self._sampled]
+        before = np.r_[near - 1, self.state[self._sampled]]
         rows, before = np.unique([rows, before], axis=1)
         return fours(self.calls, before, rows, self.record.precision.roundoff)
 
     @cached_property
     def strides(self) -> Floats:
         """How far one step typically moves each coordinate: in proportion to √W, read or not."""
-        q, rows = self.calls.q, self._sampled
+        q = self.calls.q
+        rows = self._sampled
         return np.asarray(np.median(np.abs(q[rows + 1] - q[rows]), axis=0))
 
     @cached_property
@@ -148,14 +164,15 @@ class DrivenChain:
             problem = self.tuning.applied_to(self.session.problem(self.record.problem, 1))
         except InputError:
             return Unreadable("its mass is too near to singular")
-        roundoff = self.record.precision.roundoff + self.kernel.error / _SIZES_IN_AN_ERROR
+        roundoff = self.record.precision.roundoff + self.kernel.error / _ROUNDOFF_MULTIPLIER
         points = Whitening(problem).points(
             self.calls.q, roundoff, self.calls.gradient, energy=False
         )
         cuts: list[_Cut] = []
         for jitter in (False, True)[: problem.dimension]:
             continues = (at_any_step if jitter else at_step)(points, problem.step_size)
-            cuts += filter(None, [self._cut(continues, jitter)])
+            if cut := self._cut(continues, jitter):
+                cuts.append(cut)
             if cuts and not cuts[-1].stray_calls:
                 break
         if not cuts:
@@ -191,14 +208,17 @@ class DrivenChain:
     def _audit(self, cut: _Cut, roundoff: float) -> Audit | Unreadable | None:
         starts, stray_calls, jitter = cut
         state = self.moves[OPENING_MOVES - 1]
-        edges = starts[::_PIECE]
+        edges = starts[::_PIECE_LENGTH]
         edges = edges[: np.searchsorted(edges, edges[0] + self.most_rows) + 1]
-        if not (pieces := len(edges) - 1):
+        pieces = len(edges) - 1
+        if not pieces:
             return None
-        rows, claimed = slice(edges[0], edges[-1]), self.session.settings.claimed.trajectory
+        rows = slice(edges[0], edges[-1])
+        claimed = self.session.settings.claimed.trajectory
         piece = np.repeat(np.arange(pieces), np.diff(edges))
+        first_draws = state + _PIECE_LENGTH * np.arange(pieces)
         record = self.record._replace(
-            states=self.draws[state + _PIECE * np.arange(pieces)[:, None] + np.arange(_PIECE + 1)],
+            states=self.draws[first_draws[:, None] + np.arange(_PIECE_LENGTH + 1)],
             precision=Precision(roundoff),
             calls=GradientCalls(piece, self.calls.q[rows], self.calls.gradient[rows]),
             driven=None,
@@ -210,7 +230,9 @@ class DrivenChain:
             return Unreadable(advice)
         if isinstance(observation.trace, Unreadable):
             return observation.trace
-        return Audit(record, observation, slice(state + 1, state + 1 + pieces * _PIECE), jitter)
+        return Audit(
+            record, observation, slice(state + 1, state + 1 + pieces * _PIECE_LENGTH), jitter
+        )
 
 
 def _another_claim(observation: Observation, declared: bool) -> str | None:

@@ -18,8 +18,11 @@ from hmc_conformance.trace.second_differences import fours
 from hmc_conformance.trace.transitions import Unreadable
 from hmc_reference.arithmetic import Floats
 
-_MOST_NUMBERS = 2_000_000  # in the audited points of a round, of which the checks make ten copies
-_LONGEST_PATH = 2**15  # points, that may follow a chain's last draw
+# The audited points of a round hold at most this many numbers, since the checks copy them ten
+# times.
+_MOST_NUMBERS = 2_000_000
+# At most this many points are kept for each path that follows a chain's last move.
+_LONGEST_PATH = 2**15
 _NO_CALLS = Unreadable(
     "its draws are not among the points that it gave to `problem.gradient`, as a leapfrog's are. "
     "Take every gradient from there, run the chains in this process, as with `cores=1`, and return "
@@ -40,7 +43,8 @@ class DriverRun:
     session: Session
     record: Record
     rng: np.random.Generator
-    estimate: KernelEstimate = field(default_factory=KernelEstimate)  # in earlier rounds
+    # This is what earlier rounds showed of the kernel.
+    estimate: KernelEstimate = field(default_factory=KernelEstimate)
 
     @property
     def problem(self) -> Problem:
@@ -82,14 +86,15 @@ class DriverRun:
             stays = self.draws.shape[1] - moves[-1]
             end = min(firsts[firsts > rows[0]][0], rows[-1] + _LONGEST_PATH * stays)
             calls = GradientCalls(*(part[rows[0] : end] for part in self.record.calls))
-            found_at = moves, rows - rows[0], calls
             chains[number] = DrivenChain(
                 self.session,
                 self.record,
                 self.rng,
                 self.estimate,
                 self.draws[number],
-                *found_at,
+                moves,
+                rows - rows[0],
+                calls,
                 most_rows,
             )
         return chains
@@ -106,24 +111,29 @@ class DriverRun:
             return []
         if isinstance(self._found, Unreadable):
             return [self._found.reason] * len(self.draws)
-        return [it.audit.reason for it in self.chains.values() if isinstance(it.audit, Unreadable)]
+        audits = [chain.audit for chain in self.chains.values()]
+        return [audit.reason for audit in audits if isinstance(audit, Unreadable)]
 
     def warm_up_steps(self, count: int, last: int | None = None) -> tuple[Integers, Floats]:
         """The step at up to that many rows before the first draw, or among the `last` of them.
 
         It is measured against the mass that warm-up ended with.
         """
-        found, calls = self._found, self.record.calls
+        found = self._found
+        calls = self.record.calls
         if isinstance(found, Unreadable) or not (found and calls):
             return np.empty(0, dtype=int), np.empty(0)
-        number = min(found, key=lambda number: found[number][1][0])
-        chain, end = self.chains[number], found[number][1][0] - 2
+        first_rows = {number: rows[0] for number, (_, rows) in found.items()}
+        number = min(first_rows, key=first_rows.__getitem__)
+        chain = self.chains[number]
+        end = first_rows[number] - 2
         begin = max(1, end - (last or end))
         if not (chain.kernel and chain.tuning and self.driven.whole_trace and begin < end):
             return np.empty(0, dtype=int), np.empty(0)
         rows = begin + np.sort(self.rng.permutation(end - begin)[:count])
-        row, bend, gradient, _ = fours(calls, rows - 1, rows, self.record.precision.roundoff).first
-        square = total(bend * gradient) / total(chain.kernel.times(gradient) * gradient)
+        roundoff = self.record.precision.roundoff
+        row, difference, gradient, _ = fours(calls, rows - 1, rows, roundoff).first
+        square = total(difference * gradient) / total(chain.kernel.times(gradient) * gradient)
         return row[square > 0], chain.tuning.step_size * np.sqrt(square[square > 0])
 
     @cached_property
@@ -139,10 +149,11 @@ class DriverRun:
         for number in moving.tolist():
             moves = np.flatnonzero(self.moved[number])
             if not self.driven.whole_trace:
-                moves = moves[moves > moves[every[number, moves] == NOWHERE].max(initial=0)][1:]
+                last_missing = moves[every[number, moves] == NOWHERE].max(initial=0)
+                moves = moves[moves > last_missing][1:]
             if len(moves) >= OPENING_MOVES:
                 found[number] = moves, every[number, moves]
-        rows = [rows for _, rows in sorted(found.values(), key=lambda it: it[1][0])]
+        rows = sorted((rows for _, rows in found.values()), key=lambda rows: rows[0])
         if not rows or (np.concatenate(rows) == NOWHERE).any():
             return _NO_CALLS
         if any((np.diff(each) <= 0).any() for each in rows):

@@ -30,14 +30,18 @@ class Span:
 
 @dataclass(frozen=True)
 class Shapes(Sums):
-    """Counts of paths. A path turns when it goes on from its other end."""
+    """Counts of paths, by shape. A path turns when it goes on from its other end."""
 
     turned: int = 0
     turned_twice: int = 0
-    not_doubling: int = 0  # it turned or stopped where a tree cannot
-    long_turned: int = 0  # of three steps or more
-    straight: int = 0  # of several steps
-    ended_last: int = 0  # of several steps, and the draw is the last
+    # These turned or stopped where a tree cannot.
+    not_doubling: int = 0
+    # These turned, and have three steps or more.
+    long_turned: int = 0
+    # The rest count only paths of several steps. They never turned, or gave their last point as the
+    # draw, or gave another of their points.
+    straight: int = 0
+    ended_last: int = 0
     ended_inside: int = 0
 
     @property
@@ -62,11 +66,11 @@ class KernelEstimate(Sums):
     """Each round adds one of these to those before it."""
 
     transitions: int = 0
-    # The gradient calls that lay on no path, after their chain was under way.
+    # This counts the gradient calls that lay on no path, after their chain was under way.
     stray_calls: int = 0
-    # By round, all the calls that lay on no path, for each transition.
+    # This is the range, over the rounds, of the number of calls on no path per transition.
     stray_rates: Span = Span()
-    # The splittings that a long path confirmed. The first is tried first.
+    # A long path confirmed each of these splittings. The first is tried first.
     splittings: tuple[TracedSplitting, ...] = ()
     shapes: Shapes = field(default_factory=Shapes)
     # These three are in units of the problem's step size and of its L. The lengths are of the paths

@@ -16,7 +16,7 @@ from hmc_conformance.trace.trees import DIVERGENT, keeps_direction
 # Within this many transitions, some path should be long enough to show its splitting.
 PATIENCE = 40
 # Within this many, it should be clear how a path gives the draw.
-_LONGEST_DOUBT = 300
+_LONGEST_UNDECIDED = 300
 
 
 def completed(
@@ -51,7 +51,7 @@ def completed(
     )
     now = earlier + new
     ending = now.shapes.ending
-    if ending == "foreign" or (ending == "undecided" and earlier.transitions > _LONGEST_DOUBT):
+    if ending == "foreign" or (ending == "undecided" and earlier.transitions > _LONGEST_UNDECIDED):
         return Unreadable("its paths are neither proposals, windows nor trees")
     # Only earlier rounds may say that trees or windows are to be judged.
     is_sure = ending == earlier.shapes.ending
@@ -111,8 +111,10 @@ def _shapes(chains: Chains, table: Transitions) -> Shapes:
         turns = np.add.reduceat(turning, table.first, dtype=int)
         doubles = np.logical_and.reduceat(keeps_direction(table), table.first)
     # Only a divergence stops a tree between the two leaves of a pair.
-    is_calm = np.abs(table.trajectories.energy_error) < DIVERGENT
-    is_stable = np.logical_and.reduceat(is_calm, table.first) & table.known & ~table.divergent
+    is_small_error = np.abs(table.trajectories.energy_error) < DIVERGENT
+    is_stable = (
+        np.logical_and.reduceat(is_small_error, table.first) & table.known & ~table.divergent
+    )
     paths = {
         "turned": turns > 0,
         "turned_twice": turns > 1,

@@ -11,7 +11,8 @@ from hmc_conformance.trace.splitting import TracedSplitting
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
-_TRIPLES = np.s_[2:], np.s_[1:-1], np.s_[:-2]  # every row, and the two before it
+# These slices select every row, and the two rows before it.
+_TRIPLES = np.s_[2:], np.s_[1:-1], np.s_[:-2]
 
 
 class AtKnownStep:
@@ -40,25 +41,29 @@ class AtAnyStep:
     on that path, and is within `slack`.
     """
 
-    def __init__(self, rows: Points, scheme: TracedSplitting) -> None:
-        self.square, self.slack = np.zeros(len(rows.error)), np.full(len(rows.error), np.inf)
-        self._rows, (self._r, self._s) = rows, scheme.recurrence()
-        self._steepness, self._stages = norm(rows.gradient), scheme.stages
-        self._index = np.append([0, 1], 2 + np.arange(len(rows.error)) % scheme.stages)
-        # Of r, and of s beside itself, where that is not 0.
-        self._doubt = (
-            2 * scheme.error / np.abs(scheme.drift_into(np.arange(len(self._r)))).min() ** 2
-        )
+    def __init__(self, rows: Points, splitting: TracedSplitting) -> None:
+        count = len(rows.error)
+        self.square = np.zeros(count)
+        self.slack = np.full(count, np.inf)
+        self._rows = rows
+        self._r, self._s = splitting.recurrence()
+        self._steepness = norm(rows.gradient)
+        self._stages = splitting.stages
+        self._index = np.append([0, 1], 2 + np.arange(count) % splitting.stages)
+        # This bounds the error in r, and the relative error in s where s is not 0.
+        shortest_drift = np.abs(splitting.drift_into(np.arange(len(self._r)))).min()
+        self._coefficient_error = 2 * splitting.error / shortest_drift**2
 
     def __call__(
         self, row: Integers, end: Integers, before: Integers, place: Integers, fresh: Flags
     ) -> Flags:
         fits, square, slack = self._fit(row, end, before, self._index[np.abs(place[end])])
-        blown = self._steepness[end] > OVERFLOWING
+        overflowed = self._steepness[end] > OVERFLOWING
         fits &= self._agrees(row - 1, square, slack)
-        if blown.any():
+        if overflowed.any():
             is_far = norm(self._rows.position[row]) > OVERFLOWING**0.5
-            fits, slack[blown] = np.where(blown, is_far, fits), np.inf
+            fits = np.where(overflowed, is_far, fits)
+            slack[overflowed] = np.inf
         fits &= fresh
         self._carry(row[fits] - 1, row[fits], square[fits], slack[fits])
         return fits
@@ -66,7 +71,8 @@ class AtAnyStep:
     def onward(self, row: Integers, place: Integers, final: Integers) -> Integers:
         phase = (np.abs(place) - row) % self._stages
         ends, values = self._runs
-        ends, (square, slack) = ends[phase, row], values[phase, :, row].T
+        ends = ends[phase, row]
+        square, slack = values[phase, :, row].T
         last = np.where(self._agrees(row, square, slack), np.minimum(ends, final), row)
         ran = last > row
         self._carry(row[ran], last[ran], square[ran], slack[ran])
@@ -77,7 +83,8 @@ class AtAnyStep:
         """For each place in a step that row 0 could have: where the run after each row ends, and
         its best ε² and slack. A run may stop early, where two of its values hardly agree.
         """
-        count, runs = len(self.square), []
+        count = len(self.square)
+        runs = []
         for phase in range(self._stages):
             stage = 2 + (np.arange(count - 2) + phase - 1) % self._stages
             fits, square, slack = self._fit(*_TRIPLES, stage)
@@ -100,13 +107,15 @@ class AtAnyStep:
         r = self._r[stage]
         s = self._s[stage]
         steepness = self._steepness[end]
-        pull = triples.best_s(r)
+        fitted_s = triples.best_s(r)
         tolerance = triples.error * np.maximum(np.abs(r), 1)
-        if self._doubt:
-            tolerance += self._doubt * (norm(triples.last) + np.abs(pull) * steepness)
-        square = pull / s
+        if self._coefficient_error:
+            tolerance += self._coefficient_error * (
+                norm(triples.last) + np.abs(fitted_s) * steepness
+            )
+        square = fitted_s / s
         slack = tolerance / np.abs(s * steepness)
-        fits = triples.residual(r, np.where(s, pull, 0)) <= tolerance
+        fits = triples.residual(r, np.where(s, fitted_s, 0)) <= tolerance
         return fits & ~(square < -slack), square, slack
 
     def _agrees(self, row: Integers, square: Floats, slack: Floats) -> Flags:

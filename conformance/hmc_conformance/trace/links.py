@@ -13,7 +13,7 @@ from hmc_conformance.numerics import Flags, Integers, total
 from hmc_conformance.trace.chains import Chains
 from hmc_conformance.trace.whitening import Points
 
-# A path that climbs this far may be cut short, since exp(-50) is no chance at all.
+# A path whose energy rises by this much may be cut short, since exp(-50) is no chance at all.
 HOPELESS_ENERGY = 50
 # Up to this many points of a stretch are as quickly taken one by one as in runs.
 _SHORT = 40
@@ -23,12 +23,15 @@ class Stretches(NamedTuple):
     """The points of each chain in turn, and then the states, so that any of them is a row."""
 
     rows: Points
-    # For each stretch of points that is linked by itself: a chain's, or one path's.
+    # The next three have an entry for each stretch that is linked by itself: a whole chain, or one
+    # path. They give its number of points, its first draw, and the row of its chain's start.
     counts: Integers
     first_draw: Integers
-    first_state: Integers  # the row of its chain's start
-    draws: int  # of a chain
-    chain: Integers  # of each point
+    first_state: Integers
+    # Each chain has this many draws.
+    draws: int
+    # This gives the chain of each point.
+    chain: Integers
 
     @classmethod
     def of(cls, chains: Chains) -> Stretches:
@@ -79,10 +82,11 @@ class Stretches(NamedTuple):
         firsts = np.r_[np.cumsum(self.counts) - self.counts, drawn + 1]
         chain = np.r_[chains, chain]
         draw = np.r_[0 * chains, draw + 1]
-        turn = np.lexsort([draw, chain])
-        if ((counts := np.diff(firsts[turn], append=count)) > 0).all():
-            states = self.first_state[chain[turn]]
-            yield self._replace(counts=counts, first_draw=draw[turn], first_state=states)
+        in_time_order = np.lexsort([draw, chain])
+        counts = np.diff(firsts[in_time_order], append=count)
+        if (counts > 0).all():
+            states = self.first_state[chain[in_time_order]]
+            yield self._replace(counts=counts, first_draw=draw[in_time_order], first_state=states)
 
 
 class Links(NamedTuple):
@@ -126,35 +130,50 @@ def link(
     draw, place, parent = np.zeros((3, len(every)), dtype=int)
     stops = np.cumsum(table.counts)
     reached = every >= stops[-1]
-    # For each chain: its next row, its last, its start, its draw, and its last two points each way.
-    lanes = np.zeros((8, len(stops)), dtype=int)
-    lanes[:4] = stops - table.counts, stops - 1, table.first_state, table.first_draw - 1
-    lanes = lanes[:, table.counts > 0]
-    sides: tuple[int, ...] = ()  # a first row opens a path
-    while lanes.size:
-        (row, final, first_state, current), ends, inner = lanes[:4], lanes[4:6], lanes[6:]
+    # Each chain has a column. It holds the chain's next row, its last row, its start, its current
+    # draw, and the last two points at each end of its path.
+    cursors = np.zeros((8, len(stops)), dtype=int)
+    cursors[:4] = stops - table.counts, stops - 1, table.first_state, table.first_draw - 1
+    cursors = cursors[:, table.counts > 0]
+    # A first row always opens a path, so there is no end to extend yet.
+    sides: tuple[int, ...] = ()
+    while cursors.size:
+        row, final, first_state, current = cursors[:4]
+        ends = cursors[4:6]
+        inner = cursors[6:]
         fresh = np.ones(len(row), dtype=bool)
         for side, sign in enumerate(sides):
-            end, before = ends[side], inner[side]
+            end = ends[side]
+            before = inner[side]
             (fits,) = follows(row, end, before, place, fresh).nonzero()
-            new, old = row[fits], end[fits]
+            new = row[fits]
+            old = end[fits]
             # A run is of rows in a row, so it cannot begin where a path has changed ends.
             reach = np.where(old == new - 1, final[fits], new)
             last = onward(new, place[old] + sign, reach) if onward else new
             parent[last] = np.where(last > new, last - 1, old)
-            place[last], fresh[fits] = place[old] + sign * (last - new + 1), False
-            before[fits], end[fits], row[fits] = parent[last], last, last
+            place[last] = place[old] + sign * (last - new + 1)
+            fresh[fits] = False
+            before[fits] = parent[last]
+            end[fits] = last
+            row[fits] = last
         (opens,) = fresh.nonzero()
         current[opens] += 1
-        new, state = row[opens], first_state[opens] + np.minimum(current[opens], draws)
-        parent[new], place[new] = state, 1
-        ends[:, opens], inner[:, opens] = (new, state), (state, new)
-        draw[row], reached[row] = current, True
-        if current.max() > draws + _SHORT:  # so many paths cannot be one for each draw
+        new = row[opens]
+        state = first_state[opens] + np.minimum(current[opens], draws)
+        parent[new] = state
+        place[new] = 1
+        ends[:, opens] = (new, state)
+        inner[:, opens] = (state, new)
+        draw[row] = current
+        reached[row] = True
+        # With this many paths there cannot be one for each draw.
+        if current.max() > draws + _SHORT:
             return Links(draw, place, parent)
         row += 1
-        if (done := row > final).any():
-            lanes = lanes[:, ~done]
+        done = row > final
+        if done.any():
+            cursors = cursors[:, ~done]
         sides = (1, -1) if both_ways else (1,)
     return _with_runs_filled(Links(draw, place, parent), reached)
 
@@ -162,8 +181,10 @@ def link(
 def _with_runs_filled(links: Links, reached: Flags) -> Links:
     """A row that was skipped takes after the next that was `reached`, which ends its run."""
     draw, place, parent = links
-    skipped, ends = np.flatnonzero(~reached), np.flatnonzero(reached)
+    skipped = np.flatnonzero(~reached)
+    ends = np.flatnonzero(reached)
     last = ends[np.cumsum(reached)[skipped]]
-    draw[skipped], parent[skipped] = draw[last], skipped - 1
+    draw[skipped] = draw[last]
+    parent[skipped] = skipped - 1
     place[skipped] = place[last] - np.sign(place[last]) * (last - skipped)
     return links

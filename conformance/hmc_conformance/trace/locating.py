@@ -6,6 +6,7 @@ from hmc_conformance.numerics import Integers
 from hmc_conformance.trace.chains import STATE_ROUNDING
 from hmc_reference.arithmetic import Floats
 
+# This stands for the row of a draw that is not in the trace.
 NOWHERE = -1
 # A draw is sought among this many calls on each side of it, in the order of one coordinate.
 _NEIGHBOURS = 4
@@ -20,11 +21,13 @@ def locate(q: Floats, draws: Floats, roundoff: float) -> Integers:
     key = (np.abs(np.diff(flat, axis=0)).sum(axis=0) / rounding).argmax()
     order = np.argsort(q[:, key])
     place = np.searchsorted(q[order, key], flat[:, key])
-    rows, least = np.full(len(flat), NOWHERE), np.ones(len(flat))
+    rows = np.full(len(flat), NOWHERE)
+    least = np.ones(len(flat))
     for offset in sorted(range(-_NEIGHBOURS, _NEIGHBOURS), key=abs):
         wanted = np.flatnonzero(least > 0)
         near = order.take(place[wanted] + offset, mode="clip")
         gap = (np.abs(q[near] - flat[wanted]) / rounding).max(axis=1)
         nearer = gap < least[wanted]
-        rows[wanted[nearer]], least[wanted[nearer]] = near[nearer], gap[nearer]
+        rows[wanted[nearer]] = near[nearer]
+        least[wanted[nearer]] = gap[nearer]
     return rows.reshape(draws.shape[:-1])

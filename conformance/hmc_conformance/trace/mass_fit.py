@@ -1,7 +1,8 @@
 """Infer W = ε²M⁻¹, which is all that a leapfrog kernel's step size and mass come to.
 
 Most triples of a trace are not three points in a row. True ones give themselves away: round any
-three of them the ratios of `bends` multiply to 1, whatever W is and however the step is jittered.
+three of them the ratios of `second_differences` multiply to 1, whatever W is and however the step
+is jittered.
 """
 
 from contextlib import suppress
@@ -14,17 +15,32 @@ from hmc_conformance.numerics import Flags, Integers, norm, total
 from hmc_conformance.trace.second_differences import SecondDifferences, ratios
 from hmc_reference.arithmetic import Floats
 
-# Among so many triples, or failing that more, a pair is sought that the voters agree with.
-_CANDIDATES, _VOTERS, _CLEAR_VOTE = (20, 64), 160, 0.15
+# A pair of true triples is sought among this many candidates, and failing that among more.
+_CANDIDATES = (20, 64)
+# Each candidate pair is compared with this many triples, which vote for it if they agree.
+_VOTERS = 160
+# The search stops at a pair that wins more than this fraction of the votes.
+_CLEAR_VOTE = 0.15
+# This many surely true triples serve as anchors, against which all the others are tested.
 _ANCHORS = 6
-_CHANCE = 1e-6  # that a false triple agrees with the anchors
-_FEWEST = 8  # true triples
-_BLOWN_UP = 1e6  # times the usual size of a position or a gradient
-_PASSES = 4  # between the steps and the mass
-_FITTING, _TRIMMED = 0.9, 0.04  # shares of the triples that agree: left in the end, and cut at once
+# A triple is taken as true if a false one would agree with the anchors with less than this chance.
+_CHANCE_OF_AGREEING = 1e-6
+# A fit needs at least this many true triples.
+_FEWEST_TRIPLES = 8
+# A triple is dropped if its position or its gradient is over this many times the usual size.
+_BLOWN_UP = 1e6
+# The fit alternates this many times between the step sizes and the mass.
+_PASSES = 4
+# A fit must explain at least this fraction of the triples that agree with the anchors.
+_LEAST_FRACTION_FITTED = 0.9
+# After a fit that fails, this fraction of the triples is trimmed away.
+_FRACTION_TRIMMED = 0.04
+# The bound on W's error is this many standard errors.
 _STANDARD_ERRORS = 5
-_LEAST_ERROR = 1e-13  # relative: the fitted steps hide a part of W's rounding from the residuals
-_SAME = 1e-12  # relative
+# This is added to that bound, because the fitted steps hide some rounding from the residuals.
+_LEAST_RELATIVE_ERROR = 1e-13
+# Entries of W that agree to this relative error count as equal.
+_EQUAL_ENTRIES = 1e-12
 
 
 class StepMatrix(NamedTuple):
@@ -43,22 +59,25 @@ class StepMatrix(NamedTuple):
     @property
     def is_scalar(self) -> bool:
         """Whether the mass is a multiple of the identity."""
-        return self.matrix.ndim == 1 and np.ptp(np.log(self.matrix)) <= 4 * self.error + _SAME
+        return (
+            self.matrix.ndim == 1 and np.ptp(np.log(self.matrix)) <= 4 * self.error + _EQUAL_ENTRIES
+        )
 
 
 def fit_kernel(triples: SecondDifferences) -> StepMatrix | None:
     """None unless one W explains the triples that agree. They are to come in a random order."""
-    if len(triples.row) < _FEWEST:
+    if len(triples.row) < _FEWEST_TRIPLES:
         return None
     sizes = np.abs([triples.error, triples.gradient]).max(axis=2)
-    triples = triples.at(
-        (sizes <= _BLOWN_UP * np.nanquantile(sizes, 0.25, axis=1)[:, None]).all(axis=0)
-    )
-    one_dimension = triples.bend.shape[1] == 1
+    usual_sizes = np.nanquantile(sizes, 0.25, axis=1)[:, None]
+    triples = triples.at((sizes <= _BLOWN_UP * usual_sizes).all(axis=0))
+    one_dimension = triples.difference.shape[1] == 1
     squared_steps = _commonest(triples) if one_dimension else _relative_steps(triples)
-    if (true := np.isfinite(squared_steps)).sum() < _FEWEST:
+    true = np.isfinite(squared_steps)
+    if true.sum() < _FEWEST_TRIPLES:
         return None
-    triples, squared_steps = triples.at(true), squared_steps[true]
+    triples = triples.at(true)
+    squared_steps = squared_steps[true]
     for solver in (_Diagonal, _Dense):
         with suppress(linalg.LinAlgError):
             if kernel := _trimmed(solver, triples, squared_steps):
@@ -70,23 +89,25 @@ def _trimmed(
     solver: type[_Diagonal | _Dense], triples: SecondDifferences, steps: Floats
 ) -> StepMatrix | None:
     """In float32 a few false triples get this far. They stand out, and are dropped."""
-    least = _FITTING * len(steps)
+    least = _LEAST_FRACTION_FITTED * len(steps)
     while len(steps) >= least:
         kernel, misfit = _alternate(solver(triples), triples, steps)
         if misfit.max() <= 1:
             return kernel
-        kept = misfit <= np.maximum(1, np.quantile(misfit, 1 - _TRIMMED))
+        kept = misfit <= np.maximum(1, np.quantile(misfit, 1 - _FRACTION_TRIMMED))
         if kept.all():
             break
-        triples, steps = triples.at(kept), steps[kept]
+        triples = triples.at(kept)
+        steps = steps[kept]
     return None
 
 
 def _commonest(triples: SecondDifferences) -> Floats:
     """In one dimension any triple fits at some step, so only a constant step can be read."""
-    slope, error = (np.ravel(x / triples.gradient) for x in (triples.bend, triples.error))
+    slope = np.ravel(triples.difference / triples.gradient)
+    error = np.ravel(triples.error / triples.gradient)
     agree = np.abs(slope[:_VOTERS, None] - slope) < np.abs(error)
-    agree &= np.abs(error) < slope * _CHANCE**0.5
+    agree &= np.abs(error) < slope * _CHANCE_OF_AGREEING**0.5
     return np.where(agree[agree.sum(axis=1).argmax()], 1, np.nan)
 
 
@@ -95,18 +116,24 @@ def _relative_steps(triples: SecondDifferences) -> Floats:
     anchors = triples.at(_anchors(triples))
     if len(anchors.row) < _ANCHORS:
         return np.full(len(triples.row), np.nan)
-    among, to_each = (ratios(anchors, them, every_pair=True) for them in (anchors, triples))
-    log, error = to_each.log + among.log[0, :, None], to_each.error + among.error[0, :, None]
+    among = ratios(anchors, anchors, every_pair=True)
+    to_each = ratios(anchors, triples, every_pair=True)
+    log = to_each.log + among.log[0, :, None]
+    error = to_each.error + among.error[0, :, None]
     best = np.nan_to_num(error, nan=np.inf).argmin(axis=0)[None]
-    least, estimate = (np.take_along_axis(x, best, axis=0) for x in (error, log))
+    least = np.take_along_axis(error, best, axis=0)
+    estimate = np.take_along_axis(log, best, axis=0)
     disagree = np.isfinite(error) & ~(np.abs(log - estimate) <= error + least)
     chance = np.nanprod(error, axis=0) / least[0]
-    return np.where(~disagree.any(axis=0) & (chance < _CHANCE), np.exp(estimate[0]), np.nan)
+    return np.where(
+        ~disagree.any(axis=0) & (chance < _CHANCE_OF_AGREEING), np.exp(estimate[0]), np.nan
+    )
 
 
 def _anchors(triples: SecondDifferences) -> Integers:
     """A few triples that are surely true: those that agree with the best pair, and each other."""
-    log, error = ratios(*[triples.at(slice(_VOTERS))] * 2, every_pair=True)
+    voters = triples.at(slice(_VOTERS))
+    log, error = ratios(voters, voters, every_pair=True)
 
     def agree(a: Any, b: Integers) -> Flags:
         """For each pair (a, b) and each third triple."""
@@ -115,11 +142,13 @@ def _anchors(triples: SecondDifferences) -> Integers:
 
     for count in _CANDIDATES:
         a, b = np.triu_indices(min(count, len(log)), 1)
-        pair = (votes := agree(a, b)).sum(axis=1).argmax()
+        votes = agree(a, b)
+        pair = votes.sum(axis=1).argmax()
         if votes[pair].mean() > _CLEAR_VOTE:
             break
-    won = np.setdiff1d(np.flatnonzero(votes[pair]), a[pair])
-    return won[np.argsort(-agree(a[pair], won)[:, won].sum(axis=1))[:_ANCHORS]]
+    supporters = np.setdiff1d(np.flatnonzero(votes[pair]), a[pair])
+    agreements = agree(a[pair], supporters)[:, supporters].sum(axis=1)
+    return supporters[np.argsort(-agreements)[:_ANCHORS]]
 
 
 class _Diagonal:
@@ -130,8 +159,10 @@ class _Diagonal:
         self._gradient = triples.gradient * self._weight
         self._information = np.square(self._gradient).sum(axis=0)
 
-    def solve(self, bend: Floats) -> Floats:
-        return np.asarray((self._gradient * bend * self._weight).sum(axis=0) / self._information)
+    def solve(self, difference: Floats) -> Floats:
+        return np.asarray(
+            (self._gradient * difference * self._weight).sum(axis=0) / self._information
+        )
 
     def error(self, matrix: Floats, residual: Floats) -> float:
         variance = np.square(residual * self._weight).mean(axis=0) / self._information
@@ -140,15 +171,16 @@ class _Diagonal:
 
 class _Dense:
     def __init__(self, triples: SecondDifferences) -> None:
-        if len(triples.bend) < 2 * triples.bend.shape[1]:
+        if len(triples.difference) < 2 * triples.difference.shape[1]:
             raise linalg.LinAlgError("too few triples")
         self._weight = 1 / norm(triples.error / np.median(triples.error, axis=0))[:, None]
         self._gradient = triples.gradient * self._weight
         self._scale = np.abs(self._gradient).max(axis=0)
         self._q, self._r = np.linalg.qr(self._gradient / self._scale)
 
-    def solve(self, bend: Floats) -> Floats:
-        matrix = np.linalg.solve(self._r, self._q.T @ (bend * self._weight)) / self._scale[:, None]
+    def solve(self, difference: Floats) -> Floats:
+        scaled = np.linalg.solve(self._r, self._q.T @ (difference * self._weight))
+        matrix = scaled / self._scale[:, None]
         return np.asarray((matrix + matrix.T) / 2)
 
     def error(self, matrix: Floats, residual: Floats) -> float:
@@ -165,13 +197,15 @@ def _alternate(
     """Solve for W and for the steps in turn. Also gives each misfit, in tolerances."""
     for _ in range(_PASSES):
         squared_steps = squared_steps / np.median(squared_steps)
-        kernel = StepMatrix(solver.solve(triples.bend / squared_steps[:, None]), np.inf)
+        kernel = StepMatrix(solver.solve(triples.difference / squared_steps[:, None]), np.inf)
         kick = kernel.times(triples.gradient)
-        squared_steps = total(triples.bend * triples.gradient) / total(kick * triples.gradient)
-    residual = triples.bend - squared_steps[:, None] * kick
+        squared_steps = total(triples.difference * triples.gradient) / total(
+            kick * triples.gradient
+        )
+    residual = triples.difference - squared_steps[:, None] * kick
     if not np.isfinite(residual).all():
         raise linalg.LinAlgError("some coordinate feels no force")
     scale = np.sqrt(np.abs(kernel.diagonal))
     misfit = norm(residual / scale) / norm(triples.error / scale)
-    error = _STANDARD_ERRORS * solver.error(kernel.matrix, residual) + _LEAST_ERROR
+    error = _STANDARD_ERRORS * solver.error(kernel.matrix, residual) + _LEAST_RELATIVE_ERROR
     return kernel._replace(error=error), misfit

@@ -25,7 +25,8 @@ class Observation(Chains):
     trajectory: Trajectory | None = None
     # After so many draws, chains have been seen to forget their start.
     burn_in: int | None = None
-    estimate: KernelEstimate = field(default_factory=KernelEstimate)  # in earlier rounds
+    # This is what earlier rounds showed of the kernel.
+    estimate: KernelEstimate = field(default_factory=KernelEstimate)
 
     @classmethod
     def of(
@@ -38,7 +39,8 @@ class Observation(Chains):
         trajectory: Trajectory | None = None,
     ) -> Self:
         """The trace is read as the claim's `trajectory`, unless another is given."""
-        problem, tuning = session.problem(record.problem, record.scale), record.tuning
+        problem = session.problem(record.problem, record.scale)
+        tuning = record.tuning
         problem = tuning.applied_to(problem) if tuning else problem
         observation = cls(
             problem,
@@ -64,7 +66,8 @@ class Observation(Chains):
     @cached_property
     def changed(self) -> Flags:
         """Which coordinates each transition moved, with shape (chains, draws, d)."""
-        states, (roundoff, resolution, _) = self.states, self.precision
+        states = self.states
+        roundoff, resolution, _ = self.precision
         rounding = STATE_ROUNDING * roundoff * np.abs(states[:, 1:]) + resolution
         return np.asarray(np.abs(np.diff(states, axis=1)) > rounding)
 
@@ -106,11 +109,9 @@ class Observation(Chains):
 
 def _nudged_inside(problem: Problem, record: Record, outside: Flags) -> Floats:
     """Rounding alone can carry a draw over a wall."""
-    states, q, (roundoff, resolution, _) = (
-        record.states.copy(),
-        record.states[outside],
-        record.precision,
-    )
+    states = record.states.copy()
+    q = record.states[outside]
+    roundoff, resolution, _ = record.precision
     rounding = STATE_ROUNDING * roundoff * (np.abs(q) + problem.step_size) + resolution
     lower, upper = problem.bounds
     for nudged in (

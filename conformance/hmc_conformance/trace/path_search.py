@@ -75,20 +75,21 @@ def find_paths(continues: Continues, state: Integers, stop: Integers) -> FoundPa
 
 
 def one_path_each(
-    found: FoundPaths, state: Integers, transitions: Any, drawn: Integers, climb: Any
+    found: FoundPaths, state: Integers, transitions: Any, drawn: Integers, potential_rise: Any
 ) -> OnePathEach:
     """Each transition with no longer path is given a lone call, if there is one, as its path.
 
     `transitions[row]` counts those that left from the state at that row, `drawn` are the rows that
-    became draws, and `climb` is the rise in U at each row. A draw is taken first, and then a call
-    that would have been reason enough to give up.
+    became draws, and `potential_rise` is the rise in U at each row. A draw is taken first, and then
+    a call that would have been reason enough to give up.
     """
     within = np.zeros(len(state) + 1, dtype=int)
     np.add.at(within, found.first, 1)
     np.add.at(within, found.last + 1, -1)
     lone = np.flatnonzero(~found.on_path & (np.cumsum(within[:-1]) == 0))
     missing = transitions - np.bincount(state[found.first], minlength=len(transitions))
-    lone = lone[np.lexsort([climb[lone] < HOPELESS_ENERGY, ~np.isin(lone, drawn), state[lone]])]
+    is_hopeful = potential_rise[lone] < HOPELESS_ENERGY
+    lone = lone[np.lexsort([is_hopeful, ~np.isin(lone, drawn), state[lone]])]
     place = np.arange(len(lone)) - np.searchsorted(state[lone], state[lone])
     chosen = lone[place < missing[state[lone]]]
     stray = ~(found.on_path | found.in_line)

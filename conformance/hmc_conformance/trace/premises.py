@@ -1,9 +1,9 @@
 """Whether the premises of a reading are plausible, where the points cannot confirm them.
 
-One point fits any step size, so such paths are read at the problem's. And the share of a momentum
-that is kept is taken to be the same throughout a round. This is a test of those premises and not of
-the sampler: if the momenta that they give are implausible, the trace counts as unreadable. It is
-set to trip well before a bet could be won.
+One point fits any step size, so such paths are read at the problem's. And the persistence of the
+momentum is taken to be the same throughout a round. This is a test of those premises and not of the
+sampler: if the momenta that they give are implausible, the trace counts as unreadable. It is set to
+trip well before an e-process could reach its threshold.
 """
 
 from dataclasses import dataclass
@@ -15,19 +15,34 @@ from scipy import special
 from hmc_conformance.numerics import Sums, norm, total
 from hmc_conformance.trace.refreshes import Refreshes
 
-_IMPLAUSIBLE = 5  # standard errors
-_FEWEST_MOMENTA, _FAR_MORE = 20, 3
-_SHAPE, _SPREAD = np.array([0, 0, 1, 1, 0]), np.array([0, 0, 0, 1, 1])
-_SKEW = np.array([0, 0, 0, 30, 30])  # added to a variance: a sum of a few squares has a long tail
-_FAR, _FARTHEST = 3, 8  # standard deviations, at which a size is cut off in a square, and at all
-_CUT_SQUARE = special.chdtr(3, _FAR**2) + _FAR**2 * special.chdtrc(1, _FAR**2)  # its mean square
+# A score is implausible when it is this many standard errors from 0.
+_IMPLAUSIBLE_Z_SCORE = 5
+# The premises have been tried once the spread of more than this many momenta has been scored.
+_FEWEST_MOMENTA = 20
+# The momenta's size is not scored if their correlation with the gradient carries over this many
+# times as much information about the step.
+_FAR_MORE_INFORMATION = 3
+# Of the five scores of a `Misfit`, these select the correlation and the spread of the size.
+_SHAPE = np.array([0, 0, 1, 1, 0])
+# These select the scores of how much the momenta vary.
+_SPREAD = np.array([0, 0, 0, 1, 1])
+# These are added to the scores' variances, because a sum of a few squares has a long tail.
+_ALLOWANCE_FOR_SKEW = np.array([0, 0, 0, 30, 30])
+# A normal score is clipped at this many standard deviations before it is squared.
+_CUT = 3
+# No normal score should be further out than this many standard deviations.
+_OUTLIER = 8
+# This is the mean of min(z², _CUT²) for a standard normal z.
+_CUT_SQUARE = special.chdtr(3, _CUT**2) + _CUT**2 * special.chdtrc(1, _CUT**2)
 
 
 @dataclass(frozen=True)
 class Misfit(Sums):
-    """Scores and their variances: for the size of a first momentum, and for the fresh part of a
-    later one: its size, its lean on the gradient, and how much it varies, in size and along the
-    kept momentum.
+    """Five scores and their variances.
+
+    The first is for the size of a chain's first momentum. The others are for the fresh part of a
+    later one: its size, its correlation with the gradient, the spread of its size, and its spread
+    along the kept momentum.
     """
 
     scores: Any = 0
@@ -47,31 +62,46 @@ class Misfit(Sums):
 
     @property
     def implausible(self) -> bool:
-        return bool(np.any(np.square(self.scores) > _IMPLAUSIBLE**2 * (self.variances + _SKEW)))
+        variances = self.variances + _ALLOWANCE_FOR_SKEW
+        return bool(np.any(np.square(self.scores) > _IMPLAUSIBLE_Z_SCORE**2 * variances))
 
 
 def misfit(refreshes: Refreshes, step_size: float) -> Misfit:
     """The rows must be ones that a wrong flip has no bearing on."""
-    p, k, gradient = refreshes.momentum, refreshes.kept, refreshes.gradient
-    if (dimension := p.shape[1]) < 3:
-        return Misfit()  # a slope and a spread could fit anything
-    later, pairs = refreshes.products.count > 0, refreshes.products.summed()
-    slope, spread, excess, sized = 0.0, 1.0, 0.0, 0
+    p = refreshes.momentum
+    k = refreshes.kept
+    gradient = refreshes.gradient
+    dimension = p.shape[1]
+    # In so few dimensions, a slope and a spread could fit anything.
+    if dimension < 3:
+        return Misfit()
+    later = refreshes.products.count > 0
+    pairs = refreshes.products.summed()
+    slope = 0.0
+    spread = 1.0
+    excess = 0.0
+    coordinates_scored = 0
     if later.any():
-        slope, spread = pairs.slope, pairs.spread
-        # What each tells of the step. Where the lean tells far more, a wrong size is the sampler's.
+        slope = pairs.slope
+        spread = pairs.spread
+        # These measure how much the size and the correlation each tell of the step. Where the
+        # correlation tells far more, a wrong size is the sampler's fault.
         by_size = pairs.count * spread / (1 + slope**2)
-        by_lean = ((1 + slope) * step_size) ** 2 * np.square(gradient[later]).sum() / (2 * spread)
-        sized = pairs.count * (not by_lean > _FAR_MORE * by_size)
-        excess = np.sign(spread + slope**2 - 1) * np.sqrt(2 * max(pairs.misfit, 0) * sized)
+        squared_gradients = np.square(gradient[later]).sum()
+        by_correlation = ((1 + slope) * step_size) ** 2 * squared_gradients / (2 * spread)
+        coordinates_scored = pairs.count * (not by_correlation > _FAR_MORE_INFORMATION * by_size)
+        z_score = np.sqrt(2 * max(pairs.misfit, 0) * coordinates_scored)
+        excess = np.sign(spread + slope**2 - 1) * z_score
     fresh = np.where(later[:, None], (p - slope * k) / spread**0.5, p)
-    size = special.ndtri(special.chdtr(dimension, total(fresh * fresh))).clip(-_FARTHEST, _FARTHEST)
-    lean = np.nan_to_num(total(fresh * gradient) / norm(gradient))
+    size = special.ndtri(special.chdtr(dimension, total(fresh * fresh))).clip(-_OUTLIER, _OUTLIER)
+    correlation = np.nan_to_num(total(fresh * gradient) / norm(gradient))
     along = (total(fresh * k) / norm(k))[later]
     # Each fitted number takes up one degree of freedom.
-    varies = [(np.fmin(it**2, _FAR**2) - _CUT_SQUARE).sum() + later.any() for it in (size, along)]
-    # A share that is only seldom another shows as an outlier along the kept momentum.
-    varies[0] += np.inf if (np.abs(along) > _FARTHEST).any() else 0
-    scores = [size[~later].sum(), excess, lean.sum(), *varies]
-    variances = [(~later).sum(), sized, len(p), 2 * len(p), 2 * len(along)]
+    varies = [
+        (np.fmin(score**2, _CUT**2) - _CUT_SQUARE).sum() + later.any() for score in (size, along)
+    ]
+    # A persistence that differs only now and then shows as an outlier along the kept momentum.
+    varies[0] += np.inf if (np.abs(along) > _OUTLIER).any() else 0
+    scores = [size[~later].sum(), excess, correlation.sum(), *varies]
+    variances = [(~later).sum(), coordinates_scored, len(p), 2 * len(p), 2 * len(along)]
     return Misfit(np.array(scores), np.array(variances))

@@ -31,12 +31,12 @@ def read(chains: Chains, model: KernelModel, earlier: KernelEstimate) -> Transit
     table = _one_path_each(chains, calls, model, earlier)
     doubtful = np.full(len(chains.moved), earlier.stray_calls > 0)
     new = KernelEstimate()
-    if isinstance(table, Unreadable) and (
-        sifted := without_stray_calls(chains, calls, model, earlier)
-    ):
-        table = _one_path_each(chains, sifted.calls, model, earlier)
-        new = sifted.estimate
-        doubtful |= sifted.doubtful
+    if isinstance(table, Unreadable):
+        sifted = without_stray_calls(chains, calls, model, earlier)
+        if sifted:
+            table = _one_path_each(chains, sifted.calls, model, earlier)
+            new = sifted.estimate
+            doubtful |= sifted.doubtful
     if isinstance(table, Unreadable):
         return table
 
@@ -97,8 +97,10 @@ def _readings(
     # In one dimension any three points fit some step, so no other step is tried.
     if chains.problem.dimension == 1:
         return
-    for both_ways in dict.fromkeys([branches, True]) if known else ():
-        yield trajectories(chains, calls, known, both_ways=both_ways)
+    if known:
+        yield trajectories(chains, calls, known, both_ways=branches)
+    if known and not branches:
+        yield trajectories(chains, calls, known, both_ways=True)
     fitted = fitted_splitting(calls)
     if fitted or not known:
         yield trajectories(chains, calls, fitted or LEAPFROG, both_ways=True)

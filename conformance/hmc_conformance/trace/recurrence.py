@@ -19,7 +19,7 @@ OVERFLOWING = 1e70
 # A path's step is taken to be within this factor of the problem's.
 _WIDEST_JITTER = 100
 
-# Whether the rows `after` carry on from the rows `before` and `here`.
+# Such a function says whether the rows `after` carry on from the rows `before` and `here`.
 Continues = Callable[[Any, Any, Any], Flags]
 
 
@@ -47,8 +47,8 @@ class Triples(NamedTuple):
         return norm(self.move - carried + _column(s) * self.gradient)
 
     def best_s(self, r: Any) -> Floats:
-        pull = total((_column(r) * self.last - self.move) * self.gradient)
-        return np.asarray(pull / np.maximum(total(self.gradient**2), 1e-300))
+        projection = total((_column(r) * self.last - self.move) * self.gradient)
+        return np.asarray(projection / np.maximum(total(self.gradient**2), 1e-300))
 
     def best_r_and_s(self) -> tuple[Floats, Floats]:
         across = self.gradient_across()

@@ -13,8 +13,10 @@ from hmc_conformance.trace.refreshes import Refreshes
 from hmc_conformance.trace.trajectories import Paths, Trajectories, with_energies
 from hmc_reference.arithmetic import Floats
 
-_LEAST_NOISE = 1e-3  # beside the momentum
-_QUIET = 0.1  # the share of refreshes that may, by chance, have less
+# A real refresh adds noise of at least this fraction of the momentum's size.
+_LEAST_NOISE = 1e-3
+# By chance, up to this fraction of the refreshes may add less.
+_MOST_WITHOUT_NOISE = 0.1
 
 
 def refreshed_trajectories(
@@ -36,21 +38,23 @@ def refreshed_trajectories(
     if not (paths and (found := with_energies(chains, paths))):
         return None
     last = np.roll(found.step == 1, -1)
-    ends, whole = found.points.at(last), found.step[last] == steps
-    landed = norm(ends.position - chains.ends.position) <= ends.error
-    if (~whole & np.isfinite(total(ends.gradient))).any() or (chains.moved & ~landed).any():
+    ends = found.points.at(last)
+    whole = found.step[last] == steps
+    is_draw = norm(ends.position - chains.ends.position) <= ends.error
+    if (~whole & np.isfinite(total(ends.gradient))).any() or (chains.moved & ~is_draw).any():
         return None
     later = np.flatnonzero(found.step > 1)
     momentum, _ = paths.momenta(found.step > 1, before=True)
     inner = Refreshes(momentum, found.momentum[later - 1], found.points.gradient[later - 1])
     # The accept step sums the errors of the steps, and leaves out what the refreshes changed.
-    heat, tolerance = np.zeros(len(found.step)), 2 * found.energy_tolerance
-    heat[later] = (norm(inner.momentum) ** 2 - norm(inner.kept) ** 2) / 2
+    refresh_energy = np.zeros(len(found.step))
+    tolerance = 2 * found.energy_tolerance
+    refresh_energy[later] = (norm(inner.momentum) ** 2 - norm(inner.kept) ** 2) / 2
     for step in range(2, steps + 1):
         rows = np.flatnonzero(found.step == step)
-        heat[rows] += heat[rows - 1]
+        refresh_energy[rows] += refresh_energy[rows - 1]
         tolerance[rows] += tolerance[rows - 1]
-    energy_error = found.energy_error - heat
+    energy_error = found.energy_error - refresh_energy
     inner = inner.at(energy_error[later - 1] < HOPELESS_ENERGY)
     if not (expected or _is_noisy(inner)):
         return None
@@ -62,7 +66,7 @@ def _is_noisy(inner: Refreshes) -> bool:
     if not len(inner.kept) or inner.kept.shape[1] < 3:
         return True
     rest = _across(_across(inner.momentum, inner.kept), _across(inner.gradient, inner.kept))
-    return bool(np.mean(norm(rest) < _LEAST_NOISE * norm(inner.momentum)) < _QUIET)
+    return bool(np.mean(norm(rest) < _LEAST_NOISE * norm(inner.momentum)) < _MOST_WITHOUT_NOISE)
 
 
 def _across(vectors: Floats, others: Floats) -> Floats:

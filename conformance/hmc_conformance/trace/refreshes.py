@@ -73,11 +73,11 @@ class Products(Sums):
         one step of Fisher's scoring that takes the chain to be at equilibrium.
         """
         c = 2 * self.pk / (self.pp + self.kk)
-        apart, along = (self.residual(sign) / (2 * self.count) for sign in (1, -1))
+        apart = self.residual(1) / (2 * self.count)
+        along = self.residual(-1) / (2 * self.count)
         c = ((along - 1) * (1 - c) ** 2 - (apart - 1) * (1 + c) ** 2) / (2 + 2 * c**2)
-        c, slope = np.nan_to_num([c, self.pk / self.kk]).clip(
-            -_LARGEST_PERSISTENCE, _LARGEST_PERSISTENCE
-        )
+        estimates = np.nan_to_num([c, self.pk / self.kk])
+        c, slope = estimates.clip(-_LARGEST_PERSISTENCE, _LARGEST_PERSISTENCE)
         return np.where(self.log_likelihood(slope) > self.log_likelihood(c), slope, c)
 
 
@@ -87,7 +87,8 @@ class Refreshes:
 
     momentum: Floats
     kept: Floats
-    gradient: Floats  # where the refresh is made
+    # This is the gradient at the point where the refresh is made.
+    gradient: Floats
 
     def at(self, chosen: Flags) -> Refreshes:
         parts = self.momentum, self.kept, self.gradient

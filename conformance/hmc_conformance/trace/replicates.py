@@ -33,7 +33,8 @@ class Replicates(NamedTuple):
     momentum: Floats
     end: Points
     energy_errors: Floats
-    headings: Floats  # (q - q₀)·p, which is negative once the path has turned back
+    # This is (q - q₀)·p, which is negative once the path has turned back.
+    headings: Floats
 
     @property
     def divergent(self) -> Flags:
@@ -74,7 +75,8 @@ def _system(observation: Observation, rows: Integers, num_steps: int) -> System:
             found = np.where(np.isfinite(potential(position))[..., None], found, np.nan)
         return np.asarray(found)
 
-    splitting = _splitting((0, *traced.shares, 0) if traced.drift_first else traced.shares)
+    coefficients = (0, *traced.coefficients, 0) if traced.drift_first else traced.coefficients
+    splitting = _splitting(coefficients)
     step_sizes = table.step_size[rows, None]
     return System(FLOAT64, potential, gradient, lambda p: p, step_sizes, num_steps, splitting)
 

@@ -1,4 +1,6 @@
-"""Three leapfrog points in a row bend by D = 2x₁ - x₀ - x₂ = W ∇U(x₁), where W = ε²M⁻¹.
+"""The second difference of three leapfrog points in a row, which shows the step and the mass.
+
+It is D = 2x₁ - x₀ - x₂ = W ∇U(x₁), where W = ε²M⁻¹.
 
 W is symmetric, so with S[a, b] = ∇U_a · D_b, two true triples have S[a, b]/S[b, a] = ε_b²/ε_a².
 That can be tested without knowing W.
@@ -12,18 +14,23 @@ from hmc_conformance.experiments.calls import GradientCalls
 from hmc_conformance.numerics import Integers, total
 from hmc_reference.arithmetic import Floats
 
-_ROUNDINGS = 16  # unit roundoffs in a coordinate
-# What an ill-conditioned mass may cost in float64. These tolerances only sort triples, so they
-# can be generous.
-_CONDITIONING = 1e-11
-_LOOSEST = 0.01  # a ratio that is known less well than this agrees with too much
+# A coordinate may be off by this many unit roundoffs.
+_ROUNDOFFS_IN_A_COORDINATE = 16
+# An ill-conditioned mass may add this relative error in float64. These tolerances only sort
+# triples, so they can be generous.
+_CONDITIONING_ERROR = 1e-11
+# A ratio with a larger relative error than this would agree with too much, so it is not used.
+_LARGEST_RATIO_ERROR = 0.01
 
 
 class SecondDifferences(NamedTuple):
-    """One row for each triple. `error` bounds the rounding in each entry of its bend."""
+    """One row for each triple.
 
-    row: Integers  # of its middle point
-    bend: Floats
+    `row` is that of its middle point. `error` bounds the rounding in each entry of `difference`.
+    """
+
+    row: Integers
+    difference: Floats
     gradient: Floats
     error: Floats
 
@@ -38,12 +45,14 @@ class Ratio(NamedTuple):
     error: Floats
 
 
-def bends(calls: GradientCalls, triples: Integers, roundoff: float) -> SecondDifferences:
+def second_differences(
+    calls: GradientCalls, triples: Integers, roundoff: float
+) -> SecondDifferences:
     """`triples` has shape (3, n), and holds rows of the trace."""
     before, here, after = calls.q.take(triples, axis=0)
     typical = np.median(np.abs(here[:: len(here) // 64 + 1]), axis=0) if len(here) else 0
     size = np.abs(before) + 2 * np.abs(here) + np.abs(after) + typical
-    error = (_ROUNDINGS * roundoff + _CONDITIONING) * size
+    error = (_ROUNDOFFS_IN_A_COORDINATE * roundoff + _CONDITIONING_ERROR) * size
     return SecondDifferences(
         triples[1], 2 * here - before - after, calls.gradient.take(triples[1], 0), error
     )
@@ -55,10 +64,11 @@ def ratios(a: SecondDifferences, b: SecondDifferences, *, every_pair: bool = Fal
     def dot(of_a: Floats, of_b: Floats) -> Floats:
         return np.asarray(of_a @ of_b.T if every_pair else total(of_a * of_b))
 
-    forth, back = dot(a.gradient, b.bend), dot(a.bend, b.gradient)
+    forth = dot(a.gradient, b.difference)
+    back = dot(a.difference, b.gradient)
     error = dot(np.abs(a.gradient), b.error) / np.abs(forth)
     error += dot(a.error, np.abs(b.gradient)) / np.abs(back)
-    return Ratio(np.log(forth / back), np.where(error < _LOOSEST, error, np.nan))
+    return Ratio(np.log(forth / back), np.where(error < _LARGEST_RATIO_ERROR, error, np.nan))
 
 
 class Fours(NamedTuple):
@@ -66,13 +76,14 @@ class Fours(NamedTuple):
 
     first: SecondDifferences
     second: SecondDifferences
-    by_chance: float  # about how many were taken for that wrongly
+    # About this many of the pairs agree only by accident.
+    by_chance: float
 
 
 def fours(calls: GradientCalls, before: Integers, rows: Integers, roundoff: float) -> Fours:
     """Those among the points (before, row, row + 1, row + 2)."""
-    first = bends(calls, np.array([before, rows, rows + 1]), roundoff)
-    second = bends(calls, np.array([rows, rows + 1, rows + 2]), roundoff)
+    first = second_differences(calls, np.array([before, rows, rows + 1]), roundoff)
+    second = second_differences(calls, np.array([rows, rows + 1, rows + 2]), roundoff)
     log, error = ratios(first, second)
     linked = np.abs(log) < error
     return Fours(first.at(linked), second.at(linked), float(np.nansum(error[~linked])))

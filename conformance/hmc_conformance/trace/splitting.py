@@ -20,28 +20,28 @@ class Part(NamedTuple):
 
 
 class TracedSplitting(NamedTuple):
-    """`shares` of ε alternate, from a kick to a kick or from a drift to a drift.
+    """The coefficients of ε alternate, from a kick to a kick or from a drift to a drift.
 
     Those that were read from a trace are each within `error`.
     """
 
-    shares: tuple[float, ...]
+    coefficients: tuple[float, ...]
     drift_first: bool = False
     error: float = 0
 
     @property
     def stages(self) -> int:
-        return len(self.shares) // 2
+        return len(self.coefficients) // 2
 
     @property
     def opening(self) -> Part:
         """From the state to the first point."""
-        return Part(0, self.shares[0]) if self.drift_first else Part(*self.shares[:2])
+        return Part(0, self.coefficients[0]) if self.drift_first else Part(*self.coefficients[:2])
 
     @property
     def closing(self) -> Part:
         """From a step's last point to its end, where a last drift leaves no point in the trace."""
-        return Part(*self.shares[-2:]) if self.drift_first else Part(self.shares[-1], 0)
+        return Part(*self.coefficients[-2:]) if self.drift_first else Part(self.coefficients[-1], 0)
 
     def drift_into(self, point: Integers) -> Floats:
         """Points are counted from 1."""
@@ -55,7 +55,8 @@ class TracedSplitting(NamedTuple):
         to the state.
         """
         points = np.arange(1, self.stages + 2)
-        here, onward = self.drift_into(points), self.drift_into(points + 1)
+        here = self.drift_into(points)
+        onward = self.drift_into(points + 1)
         kicks = self._cycle[1::2][(points - 1) % self.stages]
         back = 2 * self.opening.kick * self.opening.drift
         return np.append(1, onward / here), np.append(back, onward * kicks)
@@ -63,12 +64,12 @@ class TracedSplitting(NamedTuple):
     @property
     def _cycle(self) -> Floats:
         """Drift, kick, ..., where the end of one step has merged with the start of the next."""
-        first, *inner, last = self.shares
+        first, *inner, last = self.coefficients
         return np.array([first + last, *inner] if self.drift_first else [*inner, last + first])
 
     @property
     def asymmetry(self) -> float:
-        return float(np.abs(np.subtract(self.shares, self.shares[::-1])).max())
+        return float(np.abs(np.subtract(self.coefficients, self.coefficients[::-1])).max())
 
     @property
     def is_palindrome(self) -> bool:
@@ -80,10 +81,10 @@ class TracedSplitting(NamedTuple):
             return "the drift-kick-drift leapfrog" if self.drift_first else "the leapfrog"
         stages = _WORDS[self.stages - 1] if self.stages <= len(_WORDS) else self.stages
         names = ("a", "b") if self.drift_first else ("b", "a")
-        free = self.shares[: self.stages - 1] if self.is_palindrome else self.shares
+        free = self.coefficients[: self.stages - 1] if self.is_palindrome else self.coefficients
         numbers = [
-            f"{names[k % 2]}{k // 2 + 1 if len(free) > 2 else ''} = {share:.4f}"
-            for k, share in enumerate(free)
+            f"{names[k % 2]}{k // 2 + 1 if len(free) > 2 else ''} = {coefficient:.4f}"
+            for k, coefficient in enumerate(free)
         ]
         order = " that starts with a drift," if self.drift_first else ""
         return f"a {stages}-stage splitting{order} with {', '.join(numbers)}"

@@ -13,17 +13,23 @@ from hmc_conformance.trace.splitting import LEAPFROG, TracedSplitting
 from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
-_FEWEST_POINTS = 3  # two could be one step of a two-stage splitting, or two of the leapfrog
+# Two points could be one step of a two-stage splitting or two of the leapfrog, so a path needs
+# more.
+_FEWEST_POINTS = 3
+# At most this many points of a path are used.
 _MOST_POINTS = 64
-_PATHS = 8  # of the longest, among which the most precise is sought
-_VAGUEST = 0.01  # error of a coefficient
+# This many of the longest paths are fitted, and the most precise fit is kept.
+_FITTED_PATHS = 8
+# A fit is discarded if a coefficient could be off by this much.
+_LARGEST_COEFFICIENT_ERROR = 0.01
 
 
 class _AtAnySplitting:
     """`fitted` has r, s ε² and their errors, for each row."""
 
     def __init__(self, rows: Points) -> None:
-        self._rows, self.fitted = rows, np.zeros((4, len(rows.error)))
+        self._rows = rows
+        self.fitted = np.zeros((4, len(rows.error)))
 
     def __call__(
         self, row: Integers, end: Integers, before: Integers, place: Integers, fresh: Flags
@@ -46,39 +52,47 @@ def fitted_splitting(table: Stretches) -> TracedSplitting | None:
     follows = _AtAnySplitting(table.rows)
     _, place, parent = link(table, follows, both_ways=True)
     tips = np.setdiff1d(np.flatnonzero(place >= _FEWEST_POINTS), parent)
-    schemes = []
-    for tip in tips[np.argsort(-place[tips], kind="stable")[:_PATHS]]:
+    splittings = []
+    for tip in tips[np.argsort(-place[tips], kind="stable")[:_FITTED_PATHS]]:
         path = [tip]
         while place[path[-1]] > 2:
             path.append(parent[path[-1]])
-        schemes.append(_periodic(*follows.fitted[:, path[::-1][:_MOST_POINTS]]))
-    found = (scheme for scheme in schemes if scheme and scheme.error < _VAGUEST)
-    best = min(found, key=lambda scheme: (-scheme.stages, scheme.error), default=None)
-    return best and _tidied(best)
+        splittings.append(_periodic(*follows.fitted[:, path[::-1][:_MOST_POINTS]]))
+    found = (
+        splitting
+        for splitting in splittings
+        if splitting and splitting.error < _LARGEST_COEFFICIENT_ERROR
+    )
+    best = min(found, key=lambda splitting: (-splitting.stages, splitting.error), default=None)
+    return best and _symmetrised(best)
 
 
 def _periodic(r: Floats, s: Floats, r_error: Floats, s_error: Floats) -> TracedSplitting | None:
     """From the second point of one path on. The first drift is the unit of these."""
-    drifts, relative = np.cumprod(np.append(1, r)), np.cumsum(np.append(0, r_error / np.abs(r)))
-    kicks, drift_errors = s / drifts[1:], np.abs(drifts) * relative
+    drifts = np.cumprod(np.append(1, r))
+    relative = np.cumsum(np.append(0, r_error / np.abs(r)))
+    kicks = s / drifts[1:]
+    drift_errors = np.abs(drifts) * relative
     kick_errors = s_error / np.abs(drifts[1:]) + np.abs(kicks) * relative[1:]
     for stages in range(1, len(drifts) // 2 + 1):
         if _repeats(drifts[1:], drift_errors[1:], stages) and _repeats(kicks, kick_errors, stages):
             break
     else:
         return None
-    duration, impulse = drifts[1 : stages + 1].sum(), kicks[:stages].sum()
+    duration = drifts[1 : stages + 1].sum()
+    impulse = kicks[:stages].sum()
     if not duration * impulse > 0:
         return None
-    (first, *inner, joint), kicks = drifts[: stages + 1] / duration, kicks[:stages] / impulse
+    first, *inner, joint = drifts[: stages + 1] / duration
+    kicks = kicks[:stages] / impulse
     sums = drift_errors[: stages + 1].sum() / duration, kick_errors[:stages].sum() / impulse
     error = 2 * float(np.abs(sums).max())
     if abs(joint - first) > error:
-        shares = np.column_stack([[first, *inner], kicks]).ravel()
-        return TracedSplitting((*shares.tolist(), joint - first), True, error)
+        coefficients = np.column_stack([[first, *inner], kicks]).ravel()
+        return TracedSplitting((*coefficients.tolist(), joint - first), True, error)
     # The points show only the sum of the outer kicks. The momenta and the decisions show the rest.
-    shares = np.column_stack([[first, *inner], [*kicks[:-1], kicks[-1] / 2]]).ravel()
-    return TracedSplitting((kicks[-1] / 2, *shares.tolist()), False, error)
+    coefficients = np.column_stack([[first, *inner], [*kicks[:-1], kicks[-1] / 2]]).ravel()
+    return TracedSplitting((kicks[-1] / 2, *coefficients.tolist()), False, error)
 
 
 def _repeats(values: Floats, errors: Floats, period: int) -> bool:
@@ -87,10 +101,11 @@ def _repeats(values: Floats, errors: Floats, period: int) -> bool:
     )
 
 
-def _tidied(scheme: TracedSplitting) -> TracedSplitting:
+def _symmetrised(splitting: TracedSplitting) -> TracedSplitting:
     """A palindrome of one stage has no free coefficient, so it is known exactly."""
-    if not scheme.is_palindrome:
-        return scheme
-    if scheme.stages == 1:
-        return LEAPFROG._replace(drift_first=scheme.drift_first)
-    return scheme._replace(shares=tuple((np.add(scheme.shares, scheme.shares[::-1]) / 2).tolist()))
+    if not splitting.is_palindrome:
+        return splitting
+    if splitting.stages == 1:
+        return LEAPFROG._replace(drift_first=splitting.drift_first)
+    symmetric = np.add(splitting.coefficients, splitting.coefficients[::-1]) / 2
+    return splitting._replace(coefficients=tuple(symmetric.tolist()))

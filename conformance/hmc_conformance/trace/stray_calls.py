@@ -56,8 +56,8 @@ def without_stray_calls(
 
     continues = on_any_path(calls.rows, chains.problem.step_size)
     found = find_paths(continues, state, np.cumsum(calls.counts)[chain])
-    climb = calls.rows.potential[:count] - calls.rows.potential[state]
-    paths = one_path_each(found, state, transitions, drawn, climb)
+    potential_rise = calls.rows.potential[:count] - calls.rows.potential[state]
+    paths = one_path_each(found, state, transitions, drawn, potential_rise)
     if not paths.stray.any() or len(paths.first) != len(chains.moved):
         return None
 

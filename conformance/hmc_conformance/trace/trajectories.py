@@ -14,8 +14,10 @@ from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 from hmc_reference.leapfrog import drift, kick
 
-DIVERGENCE = 1000  # the energy error at which most samplers report a divergence
-_VAGUEST = 0.01  # relative error of a step size, beyond which the path is taken not to show it
+# Most samplers report a divergence at this energy error.
+DIVERGENCE = 1000
+# A path is taken not to show its step size if that has a larger relative error than this.
+_LARGEST_STEP_ERROR = 0.01
 
 
 class Trajectories(NamedTuple):
@@ -32,12 +34,16 @@ class Trajectories(NamedTuple):
     momentum: Floats
     energy_error: Floats
     energy_tolerance: Floats
-    # One row for each transition.
+    # The next four have one row for each transition.
     start_momentum: Floats
-    step_size: Floats  # the problem's, where the path does not show another
-    step_error: Floats  # relative; infinite where the path does not show its step
-    stumbled: Flags  # whether the path met a wall within a step
-    inner: Refreshes | None = None  # those between the steps of a path
+    # Where a path does not show its step size, this is the problem's, and the relative error in it
+    # is infinite.
+    step_size: Floats
+    step_error: Floats
+    # This says whether the path left the support in the middle of a step.
+    left_support: Flags
+    # These are the refreshes that are made between the steps of a path.
+    inner: Refreshes | None = None
 
 
 class Paths(NamedTuple):
@@ -46,7 +52,8 @@ class Paths(NamedTuple):
     rows: Points
     links: Links
     kept: Integers
-    transition: Integers  # of each of `kept`
+    # This gives the transition of each row in `kept`.
+    transition: Integers
     splitting: TracedSplitting
     step_size: Floats
     step_error: Floats
@@ -54,55 +61,63 @@ class Paths(NamedTuple):
     @classmethod
     def of(cls, chains: Chains, table: Stretches, links: Links) -> Paths | None:
         """As the leapfrog's, at the problem's step."""
-        kept, count = np.flatnonzero(links.place), len(chains.moved)
+        kept = np.flatnonzero(links.place)
+        count = len(chains.moved)
         transition = table.chain[kept] * table.draws + links.draw[kept]
         opened = transition[links.place[kept] == 1]
         if not np.array_equal(opened, np.arange(count)) or links.draw[kept].max() >= table.draws:
             return None
-        steps = np.full(count, chains.problem.step_size), np.zeros(count)
-        return cls(table.rows, links, kept, transition, LEAPFROG, *steps)
+        step_size = np.full(count, chains.problem.step_size)
+        return cls(table.rows, links, kept, transition, LEAPFROG, step_size, np.zeros(count))
 
     def momenta(self, chosen: Flags | slice, *, before: bool) -> tuple[Floats, Floats]:
         """Before the kick and drift into some of `kept`, or after the drift and a closing kick.
 
         With each comes the error in the move that it would make in one step.
         """
-        rows, at, of = self.rows, self.kept[chosen], self.transition[chosen]
-        parent, size = self.links.parent[at], self.step_size[of][:, None]
-        into = self.splitting.drift_into(np.abs(self.links.place[at]))
-        move = (rows.position.take(at, 0) - rows.position.take(parent, 0)) / into[:, None]
-        gradient = rows.gradient.take(parent if before else at, 0)
-        error = (rows.error[at] + rows.error[parent]) / np.abs(into)
+        rows = self.rows
+        row = self.kept[chosen]
+        transition = self.transition[chosen]
+        parent = self.links.parent[row]
+        size = self.step_size[transition][:, None]
+        into = self.splitting.drift_into(np.abs(self.links.place[row]))
+        move = (rows.position.take(row, 0) - rows.position.take(parent, 0)) / into[:, None]
+        gradient = rows.gradient.take(parent if before else row, 0)
+        error = (rows.error[row] + rows.error[parent]) / np.abs(into)
         if self.step_error.any():
-            doubt = np.nan_to_num(self.step_error, posinf=0)[of] + self.splitting.error
-            error += doubt * (norm(move) + np.fmax(norm(gradient * size**2), 0))
-        share = -self.splitting.opening.kick if before else self.splitting.closing.kick
-        return kick(move / size, gradient, share * size) if share else move / size, error
+            step_error = np.nan_to_num(self.step_error, posinf=0)[transition]
+            relative_error = step_error + self.splitting.error
+            error += relative_error * (norm(move) + np.fmax(norm(gradient * size**2), 0))
+        coefficient = -self.splitting.opening.kick if before else self.splitting.closing.kick
+        if not coefficient:
+            return move / size, error
+        return kick(move / size, gradient, coefficient * size), error
 
 
 def trajectories(
-    chains: Chains, table: Stretches, scheme: TracedSplitting | None, *, both_ways: bool
+    chains: Chains, table: Stretches, splitting: TracedSplitting | None, *, both_ways: bool
 ) -> Trajectories | None:
     """None unless there is exactly one path for each draw.
 
-    With no scheme it is the leapfrog at the problem's step. With one, each path has its own step.
+    With no splitting it is the leapfrog at the problem's step. Otherwise each path has its own.
     """
     nominal = chains.problem.step_size
     if table.counts.min() < table.draws:
         return None
     for cut in table.cuts(at_moves=not both_ways):
-        free = AtAnyStep(cut.rows, scheme) if scheme else None
+        free = AtAnyStep(cut.rows, splitting) if splitting else None
         follows = free or AtKnownStep(cut.rows, nominal)
         links = link(cut, follows, follows.onward, both_ways=both_ways)
         if paths := Paths.of(chains, cut, links):
             break
-    if paths and scheme and free:
+    if paths and splitting and free:
         last = paths.kept[np.roll(links.place[paths.kept] == 1, -1)]
-        square, slack = free.square[last], free.slack[last]
-        shown = slack < 2 * _VAGUEST * square
+        square = free.square[last]
+        slack = free.slack[last]
+        shown = slack < 2 * _LARGEST_STEP_ERROR * square
         usual = ~shown | (np.abs(square - nominal**2) <= slack)
         paths = paths._replace(
-            splitting=scheme,
+            splitting=splitting,
             step_size=np.where(usual, nominal, np.sqrt(np.abs(square))),
             step_error=np.where(shown, slack / square, np.inf),
         )
@@ -111,37 +126,44 @@ def trajectories(
 
 def with_energies(chains: Chains, paths: Paths) -> Trajectories | None:
     """None if a path stops within a step for no reason."""
-    rows, links, kept, transition, scheme, step_size, step_error = paths
+    rows, links, kept, transition, splitting, step_size, step_error = paths
     start_momentum, start_error = paths.momenta(links.place[kept] == 1, before=True)
     ends: Flags | slice = slice(None)
-    stumbled = np.zeros(len(step_size), dtype=bool)
-    if scheme.stages > 1 or scheme.drift_first:
-        stumbled[transition[~np.isfinite(rows.potential[kept])]] = True
+    left_support = np.zeros(len(step_size), dtype=bool)
+    if splitting.stages > 1 or splitting.drift_first:
+        left_support[transition[~np.isfinite(rows.potential[kept])]] = True
         tips = np.bincount(links.parent[kept], minlength=len(rows.error))[kept] == 0
-        ends = tips | (links.place[kept] % scheme.stages == 0)
+        ends = tips | (links.place[kept] % splitting.stages == 0)
     momentum, error = paths.momenta(ends, before=False)
-    here, place, transition = rows.at(kept[ends]), links.place[kept[ends]], transition[ends]
-    size, start = step_size[transition], chains.starts
-    if scheme.drift_first:
-        position = drift(here.position, momentum, scheme.closing.drift * size[:, None])
+    here = rows.at(kept[ends])
+    place = links.place[kept[ends]]
+    transition = transition[ends]
+    size = step_size[transition]
+    start = chains.starts
+    if splitting.drift_first:
+        position = drift(here.position, momentum, splitting.closing.drift * size[:, None])
         here = chains.whitening.at(position, chains.precision.roundoff)
         error = 2 * error + here.error
-    speed, start_speed = norm(momentum), norm(start_momentum)
-    climb = here.potential + speed**2 / 2 - (start.potential + start_speed**2 / 2)[transition]
-    unfinished = place % scheme.stages != 0
-    if (unfinished & (climb < HOPELESS_ENERGY) & ~stumbled[transition]).any():
+    speed = norm(momentum)
+    start_speed = norm(start_momentum)
+    start_energy = start.potential + start_speed**2 / 2
+    energy_error = here.potential + speed**2 / 2 - start_energy[transition]
+    unfinished = place % splitting.stages != 0
+    if (unfinished & (energy_error < HOPELESS_ENERGY) & ~left_support[transition]).any():
         return None
     start_slack = start_error * (start_speed / step_size + norm(start.gradient))
+    # An unfinished step counts as a whole one.
+    steps_taken = (np.abs(place) + splitting.stages - 1) // splitting.stages
     return Trajectories(
-        scheme,
+        splitting,
         here._replace(error=error),
         transition,
-        np.sign(place) * -(-np.abs(place) // scheme.stages),
+        np.sign(place) * steps_taken,
         np.sign(place)[:, None] * momentum,
-        np.where(unfinished, np.nan, climb),
+        np.where(unfinished, np.nan, energy_error),
         error * (speed / size + norm(here.gradient)) + start_slack[transition],
         start_momentum,
         step_size,
         step_error,
-        stumbled,
+        left_support,
     )

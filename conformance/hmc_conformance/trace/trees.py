@@ -22,24 +22,33 @@ MEASURES = (
     "the span against the velocity",
 )
 RULES = (*MEASURES, *(f"{measure}, with cross checks" for measure in MEASURES))
-DIVERGENT = 9  # the smallest energy error that a sampler may call a divergence
-_WEIGHTLESS = 30  # an energy error beyond which a point's rounding has no bearing on the odds
-_SMALL = 50  # dimensions, beyond which a cheaper bound stands in for the norm of M⁻¹
+# This is the smallest energy error that a sampler may call a divergence.
+DIVERGENT = 9
+# Beyond this energy error a point has so little weight that its rounding cannot change the odds.
+_WEIGHTLESS_ENERGY = 30
+# From this dimension on, a cheaper bound stands in for the spectral norm of M⁻¹.
+_LARGE_DIMENSION = 50
 
 
 class Trees(NamedTuple):
     """Trees of one depth. Arrays are (trees, slots), and a slot that was not visited holds NaN."""
 
     transition: NDArray[Any]
-    directions: NDArray[Any]  # (trees, depth), relative to the first doubling's
+    # Each doubling's direction is relative to that of the first.
+    directions: NDArray[Any]  # (trees, depth)
     step: NDArray[Any]
-    doubling: NDArray[Any]  # the one that made the slot, from 1; the state's is 0
+    # This numbers the doubling that made each slot, from 1. The state's slot has 0.
+    doubling: NDArray[Any]
     visited: NDArray[Any]
     energy_error: Floats
-    tolerance: Floats  # (trees,), of the energy errors
-    went_on: NDArray[Any]  # (trees, rules): it doubled after a U-turn
-    turned: NDArray[Any]  # (trees, rules): a U-turn may be why it stopped
-    spoilt: NDArray[Any]  # (2, trees, rules): the last doubling may, and must, be thrown away
+    # This bounds the rounding in the energy errors.
+    tolerance: Floats  # (trees,)
+    # This says whether the tree doubled again after a U-turn.
+    went_on: NDArray[Any]  # (trees, rules)
+    # This says whether a U-turn may be why it stopped.
+    turned: NDArray[Any]  # (trees, rules)
+    # These say whether the last doubling may be discarded, and whether it must be.
+    discarded: NDArray[Any]  # (2, trees, rules)
 
     @property
     def depth(self) -> int:
@@ -51,13 +60,14 @@ class Trees(NamedTuple):
 
     @property
     def diverged(self) -> NDArray[Any]:
-        wild = self.visited & ~(np.abs(self.energy_error) < DIVERGENT)
-        return np.asarray((wild & (self.doubling == self.depth)).any(axis=1))
+        divergent = self.visited & ~(np.abs(self.energy_error) < DIVERGENT)
+        return np.asarray((divergent & (self.doubling == self.depth)).any(axis=1))
 
 
 def keeps_direction(table: Transitions) -> NDArray[Any]:
     """For each point, whether it goes the way of the doubling that it belongs to."""
-    step, first = table.trajectories.step, table.first[table.trajectories.transition]
+    step = table.trajectories.step
+    first = table.first[table.trajectories.transition]
     doubling = np.log2(np.arange(len(first)) - first + 1).astype(int)
     return np.asarray(np.sign(step) == np.sign(step[first + 2**doubling - 1]))
 
@@ -71,31 +81,34 @@ def forest(chains: Chains, table: Transitions) -> list[Trees]:
 
 
 def _trees(chains: Chains, table: Transitions) -> Iterator[Trees]:
-    walk, first = table.trajectories, table.first
+    trajectories = table.trajectories
+    first = table.first
     depths = (np.log2(table.length).astype(int) + 1) * table.known
     for depth in np.unique(depths[table.known]):
         chosen = np.flatnonzero(depths == depth)
         sizes = 2 ** np.arange(depth)
-        directions = np.sign(walk.step[first[chosen, None] + sizes - 1])
+        directions = np.sign(trajectories.step[first[chosen, None] + sizes - 1])
         origin = (directions < 0) @ sizes
-        rows = np.flatnonzero(depths[walk.transition] == depth)
-        tree = np.searchsorted(chosen, walk.transition[rows])
-        slots, centre = (tree, origin[tree] + walk.step[rows]), (np.arange(len(chosen)), origin)
+        rows = np.flatnonzero(depths[trajectories.transition] == depth)
+        tree = np.searchsorted(chosen, trajectories.transition[rows])
+        slots = (tree, origin[tree] + trajectories.step[rows])
+        centre = (np.arange(len(chosen)), origin)
 
         def laid_out(at_points: Any, at_start: Any) -> Floats:
             grid = np.full((len(chosen), 2**depth, *at_points.shape[1:]), np.nan)  # noqa: B023
-            grid[slots], grid[centre] = at_points[rows], at_start  # noqa: B023
+            grid[slots] = at_points[rows]  # noqa: B023
+            grid[centre] = at_start  # noqa: B023
             return grid
 
         step = np.arange(2**depth) - origin[:, None]
         # Two slots part ways at the highest bit in which their numbers differ.
         doubling = np.frexp(np.arange(2**depth) ^ origin[:, None])[1]
-        error = laid_out(walk.points.error, chains.starts.error[chosen])
-        energy_error = laid_out(walk.energy_error, 0)
-        weighty = np.abs(energy_error) < _WEIGHTLESS
-        tolerance = np.where(weighty, laid_out(walk.energy_tolerance, 0), 0).max(axis=1)
-        position = laid_out(walk.points.position, chains.starts.position[chosen])
-        momentum = laid_out(walk.momentum, walk.start_momentum[chosen])
+        error = laid_out(trajectories.points.error, chains.starts.error[chosen])
+        energy_error = laid_out(trajectories.energy_error, 0)
+        has_weight = np.abs(energy_error) < _WEIGHTLESS_ENERGY
+        tolerance = np.where(has_weight, laid_out(trajectories.energy_tolerance, 0), 0).max(axis=1)
+        position = laid_out(trajectories.points.position, chains.starts.position[chosen])
+        momentum = laid_out(trajectories.momentum, trajectories.start_momentum[chosen])
         yield Trees(
             chosen,
             directions,
@@ -116,14 +129,15 @@ def _ask_rules(
     error: Floats,
     doubling: NDArray[Any],
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """`Trees.went_on`, `turned` and `spoilt`. Within rounding of 0, a test may go either way."""
+    """`Trees.went_on`, `turned` and `discarded`. Within rounding of 0, a test may go either way."""
     left, right, block = _stretches(doubling.shape[1])
     ends = [np.asarray(momentum.take(end, 1)) for end in (left, right)]
     total = _momentum_sums(momentum)
     span = np.asarray(position.take(right, 1) - position.take(left, 1))
     metric = chains.problem.inverse_root
     stretched = chains.whitening.gradient(chains.whitening.unwhitened(span))
-    squares, product = _dot(momentum, momentum), _dot(*ends)
+    squares = _dot(momentum, momentum)
+    product = _dot(*ends)
     sums = np.array([_dot(total, end) for end in ends])
     margin = np.array(
         [
@@ -133,14 +147,18 @@ def _ask_rules(
             [_dot(stretched, end) / step_size for end in ends],
         ]
     ).min(axis=1)
-    speed, doubt = np.sqrt(squares), 2 * (error[:, left] + error[:, right]) / step_size
-    slack = doubt * ((right - left + 1) * (speed[:, left] + speed[:, right]) + norm(total))
-    stretch = np.linalg.norm(metric, 2) ** 2 if len(metric) < _SMALL else (metric**2).sum()
+    speed = np.sqrt(squares)
+    speed_error = 2 * (error[:, left] + error[:, right]) / step_size
+    slack = speed_error * ((right - left + 1) * (speed[:, left] + speed[:, right]) + norm(total))
+    is_small = len(metric) < _LARGE_DIMENSION
+    stretch = np.linalg.norm(metric, 2) ** 2 if is_small else (metric**2).sum()
     slack = slack * np.array([1, 1, 1, stretch])[:, None, None]
-    # (may or must, measures, trees, stretches). A block counts only if it was finished.
-    finished = ~np.isnan(doubt[:, block])
+    # A block counts only if it was finished.
+    finished = ~np.isnan(speed_error[:, block])
+    # The axes of this are (may or must, measures, trees, stretches).
     turns = np.array([margin <= slack, margin < -slack]) & finished
-    is_plain, is_root = block == np.arange(len(block)), block == block.max()
+    is_plain = block == np.arange(len(block))
+    is_root = block == block.max()
     is_new = doubling[:, left[block]] == doubling.max()
 
     def among(stretches: NDArray[Any]) -> NDArray[Any]:
@@ -148,7 +166,9 @@ def _ask_rules(
         found = [(turns & (stretches & tested)).any(axis=-1) for tested in (is_plain, True)]
         return np.concatenate(found, axis=1).swapaxes(1, 2)
 
-    old, new, root = among(~is_new & ~is_root), among(is_new & ~is_root), among(is_root)
+    old = among(~is_new & ~is_root)
+    new = among(is_new & ~is_root)
+    root = among(is_root)
     return old[1], new[0] | root[0], new
 
 
@@ -163,10 +183,13 @@ def _stretches(size: int) -> NDArray[Any]:
     Level by level come the blocks, and then the cross checks: each half of a block, extended by
     the nearest point of the other.
     """
-    levels, count = [], 0
+    levels = []
+    count = 0
     for half in 2 ** np.arange(size.bit_length() - 1):
         first = np.arange(0, size, 2 * half)
-        middle, last, block = first + half, first + 2 * half - 1, count + np.arange(len(first))
+        middle = first + half
+        last = first + 2 * half - 1
+        block = count + np.arange(len(first))
         crosses = [[first, middle, block], [middle - 1, last, block]] if half > 1 else []
         levels += [[first, last, block], *crosses]
         count += len(first) * (1 + len(crosses))
@@ -175,10 +198,14 @@ def _stretches(size: int) -> NDArray[Any]:
 
 def _momentum_sums(momentum: Floats) -> Floats:
     """Over each of `_stretches`. They are summed in pairs, so a point that blew up spoils few."""
-    levels, sums, half = [], momentum, 1
+    levels = []
+    sums = momentum
+    half = 1
     while sums.shape[1] > 1:
-        lower, upper = sums[:, 0::2], sums[:, 1::2]
-        levels.append(sums := lower + upper)
+        lower = sums[:, 0::2]
+        upper = sums[:, 1::2]
+        sums = lower + upper
+        levels.append(sums)
         if half > 1:
             levels.append(lower + momentum[:, half :: 2 * half])
             levels.append(upper + momentum[:, half - 1 :: 2 * half])

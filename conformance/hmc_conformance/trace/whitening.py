@@ -20,7 +20,8 @@ class Points(NamedTuple):
     error: Floats
 
     def at(self, index: Any) -> Points:
-        if isinstance(index, np.ndarray) and index.dtype != bool:  # `take` is much the faster
+        # `take` is much faster than indexing with an array.
+        if isinstance(index, np.ndarray) and index.dtype != bool:
             return Points(*(field.take(index, axis=0) for field in self))
         return Points(*(field[index] for field in self))
 
@@ -33,7 +34,8 @@ class Whitening:
         self.gradient = multiplier(problem.inverse_root, FLOAT64)
         self.unwhitened = multiplier(problem.inverse_root.T, FLOAT64)
         self._magnitude = multiplier(root.T, FLOAT64)
-        # What a sampler can lose in multiplying by M⁻¹, or in whitening. Scale plays no part.
+        # This measures the precision that a sampler can lose in multiplying by M⁻¹, or in
+        # whitening. It does not depend on the scale.
         self.conditioning = (root.T @ (np.abs(problem.inverse_mass) @ root.sum(axis=1))).max()
 
     def points(

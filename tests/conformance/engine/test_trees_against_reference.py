@@ -79,7 +79,7 @@ def test_each_rule_finds_the_turns_that_the_reference_does(index, name):
         assert trees.went_on[i, index] == went_on
         if not went_on:
             whole = range(trees.step[i, 0], trees.step[i, -1] + 1)
-            assert trees.spoilt[:, i, index].tolist() == [len(kept) == DEPTH] * 2
+            assert trees.discarded[:, i, index].tolist() == [len(kept) == DEPTH] * 2
             assert trees.turned[i, index] == (len(kept) == DEPTH or orbit.has_turned(whole))
         found.add(went_on)
     assert found == {False, True}

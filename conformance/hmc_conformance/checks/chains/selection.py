@@ -84,7 +84,7 @@ def last_doubling(
     A last doubling whose energy error passes `harmless` may have been thrown away, or not.
     """
     rules = rules & ~misfits(group)
-    may, must = group.spoilt | ~group.whole[:, None]
+    may, must = group.discarded | ~group.whole[:, None]
     stable = (group.energy_error > -DIVERGENT) & (group.energy_error < harmless)
     kept = ~(may & rules).any(axis=1) & (stable | (group.doubling < group.depth)).all(axis=1)
     return rules.any(axis=1) & (kept | (must | ~rules).all(axis=1)), kept

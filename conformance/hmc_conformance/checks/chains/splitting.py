@@ -25,7 +25,7 @@ def splitting(observation: Observation, history: History) -> Events:
         first = shown.argmax()
         yield Finding(
             f"A step does not read the same backwards. It is {read.description}.",
-            observation.witness(first, shares=read.shares, step_size=table.step_size[first]),
+            observation.witness(first, shares=read.coefficients, step_size=table.step_size[first]),
             read.asymmetry,
             2 * read.error,
             "of the step size",

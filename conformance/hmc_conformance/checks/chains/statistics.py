@@ -240,8 +240,8 @@ def _tree_depth(audit: Audit, reported: Floats) -> Iterator[Definition]:
     least, most = np.zeros((2, len(reported)))
     for group in audit.observation.forest:
         tried[group.transition] = group.depth
-        least[group.transition] = ~group.whole | group.spoilt[1].all(axis=1)
-        most[group.transition] = ~group.whole | group.spoilt[0].any(axis=1) | group.diverged
+        least[group.transition] = ~group.whole | group.discarded[1].all(axis=1)
+        most[group.transition] = ~group.whole | group.discarded[0].any(axis=1) | group.diverged
     tried[audit.observation.transitions.divergent] = np.nan
     yield Definition("the number of doublings tried", tried)
     yield Definition("the number of doublings kept", tried - (least + most) / 2, (most - least) / 2)
