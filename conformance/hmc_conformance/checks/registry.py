@@ -100,21 +100,29 @@ class Passed(NamedTuple):
 Events = Iterator[EValues | Finding | SufficientStatistics | Errors | Deviations | Passed]
 Run = Callable[[Observation, History], Events]
 
-# What a round can offer, and the method that a report names for a check that needs it.
+# A round can offer these things, and each check needs one of them.
 Need = Literal[
-    "strays",  # a draw is outside the support; then nothing else is offered
+    # A draw is outside the support. Then nothing else is offered.
+    "strays",
     "draws",
-    "one start",  # all the chains began at one point; then nothing else is offered
-    "every step tried",  # and until this round, no chain has moved at any
+    # All the chains began at one point. Then nothing else is offered.
+    "one start",
+    # Every step size has been tried, and until this round no chain has moved at any.
+    "every step tried",
     "batch",
     "exact starts",
-    "normal scores",  # exact starts, on a target with a known map to N(0, I)
-    "no normal scores",  # exact starts, on any other
+    # The starts are exact, and the target has a known map to N(0, I).
+    "normal scores",
+    # The starts are exact, and the target has no such map.
+    "no normal scores",
     "trace",
-    "paths",  # this trace, and each earlier one on the problem, could be read
+    # This trace, and each earlier one on the problem, could be read.
+    "paths",
     "no paths",
-    "driver",  # the check is given a `DriverRun`, and its chains' transitions are offered apart
+    # The check is given a `DriverRun`. Its chains' transitions are offered separately.
+    "driver",
 ]
+# A report names this method for a check with that need.
 METHODS: dict[Need, Method] = {
     "exact starts": "exact starts",
     "normal scores": "exact starts",
@@ -129,14 +137,14 @@ METHODS: dict[Need, Method] = {
 class Chainwise(NamedTuple):
     """A check that sees each round of chains that has what it needs.
 
-    One that `bets` has e-processes and a share of the false-alarm bound of its own. What a
-    `transient` one finds may be a start-up error.
+    One that `is_statistical` has e-processes and a share of the false-alarm bound of its own. What
+    a `transient` one finds may be a start-up error.
     """
 
     obligation: str
     needs: Need
     run: Callable[[Any, History], Events]
-    bets: bool = True
+    is_statistical: bool = True
     transient: bool = False
 
     @property
@@ -151,7 +159,8 @@ def chainwise[AnyRun: Run | Callable[[DriverRun, History], Events]](
     obligation: str, needs: Need, **kind: bool
 ) -> Callable[[AnyRun], AnyRun]:
     def register(run: AnyRun) -> AnyRun:
-        if (name := f"{obligation}: {run.__name__}") in CHAINWISE:
+        name = f"{obligation}: {run.__name__}"
+        if name in CHAINWISE:
             raise ValueError(f"there is already a check called {name}")
         CHAINWISE[name] = Chainwise(obligation, needs, run, **kind)
         return run

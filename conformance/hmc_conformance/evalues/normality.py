@@ -11,10 +11,10 @@ from hmc_conformance.evalues.likelihood_ratio import (
 )
 from hmc_reference.arithmetic import Floats
 
-# The alternative means, in standard deviations.
+# These are the alternative means, in standard deviations.
 MILD_SHIFTS = np.array([0.6, -0.6])
 MILD_AND_GROSS_SHIFTS = np.array([0.6, -0.6, 2.2, -2.2])
-# The alternative variances.
+# These are the alternative variances.
 _VARIANCES = np.array([1.6, 0.5])
 # A score may be truncated at any of these places.
 _SCORE_CUTS = np.arange(0.75, 4, 0.75)[:, None]

@@ -46,7 +46,7 @@ def false_alarm_shares(obligations: Collection[str], absent: Collection[Need]) -
     betting = {
         name: each.obligation
         for name, each in CHAINWISE.items()
-        if each.bets and each.obligation in obligations and each.needs not in absent
+        if each.is_statistical and each.obligation in obligations and each.needs not in absent
     }
     counts = Counter(betting.values())
     return {name: 1 / counts[obligation] / len(counts) for name, obligation in betting.items()}
@@ -232,7 +232,10 @@ class RunEvidence:
     @property
     def threshold(self) -> float:
         """The log evidence at which a curve's obligation fails."""
-        return min((each.threshold for each in self.checks.values() if each.check.bets), default=0)
+        return min(
+            (each.threshold for each in self.checks.values() if each.check.is_statistical),
+            default=0,
+        )
 
     def _settle(self, evidence: CheckEvidence, spent: int) -> None:
         evidence.settle(spent)

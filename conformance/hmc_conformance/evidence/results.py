@@ -74,7 +74,7 @@ def _condensed(
     for event in CHAINWISE[name].run(observation, history):
         if isinstance(event, EValues):
             # Two e-values from the same draws are dependent, so their product is not one.
-            if not CHAINWISE[name].bets or covered & set(event.variants):
+            if not CHAINWISE[name].is_statistical or covered & set(event.variants):
                 raise ValueError(f"the check {name} bets more than its share of the bound allows")
             covered.update(event.variants)
             wealth = LogWealth.of(event.by_label).less(event.penalties).forfeit(event.forfeits)

@@ -19,7 +19,7 @@ from hmc_spec.claims import CLAIMS
 def test_the_checks_chances_of_a_false_alarm_add_up_to_the_bound(claim, batched):
     settings = Settings(claim=claim, false_alarm=0.01)
     evidence = RunEvidence([Plan("one"), Plan("another", normal=False)], settings, batched)
-    betting = [each for each in evidence.checks.values() if each.check.bets]
+    betting = [each for each in evidence.checks.values() if each.check.is_statistical]
     assert len(betting) > 1
     assert sum(np.exp(-each.threshold) for each in betting) == pytest.approx(0.01)
 
@@ -77,8 +77,8 @@ def test_two_checks_of_one_obligation_do_not_multiply_their_evidence(monkeypatch
     assert check(Plain, budget=2500)["progress"].summary == "A lucky bet."
 
 
-@pytest.mark.parametrize("broken", [winning(2), winning(1)._replace(bets=False)])
-def test_a_check_cannot_bet_beyond_its_share(monkeypatch, broken):
+@pytest.mark.parametrize("broken", [winning(2), winning(1)._replace(is_statistical=False)])
+def test_a_check_cannot_spend_beyond_its_share(monkeypatch, broken):
     monkeypatch.setitem(CHAINWISE, "progress: greedy", broken)
     with pytest.raises(ValueError, match="more than its share"):
         check(Plain, budget=1000)

@@ -25,11 +25,10 @@ from hmc_conformance.trace.trees import DIVERGENT
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import AcceptRule, accept_probability, barker, metropolis
 
-# The alternative rules are min(1, exp(shift - slope × ΔH)), with one of the two on a grid.
-_SLOPES, _SHIFTS = np.array(
-    [(slope, 0) for slope in (-1, 0, 1 / 3, 3 / 4, 4 / 3, 3)]
-    + [(1, shift) for shift in (-1 / 4, 1 / 8, 1 / 2)]
-).T
+# The alternative rules are min(1, exp(shift - slope × ΔH)). These are their slopes.
+_SLOPES = np.array([-1, 0, 1 / 3, 3 / 4, 4 / 3, 3, 1, 1, 1])
+# These are their shifts. Each rule differs from the usual one in its slope or in its shift.
+_SHIFTS = np.array([0, 0, 0, 0, 0, 0, -1 / 4, 1 / 8, 1 / 2])
 # Other alternatives accept nothing beyond one of these energy errors.
 _CUT_OFFS = np.geomspace(1, 4, 5)[:, None]
 # Others again decide differently once the run of rejections has reached one of these lengths.
@@ -78,7 +77,8 @@ def judged(observation: Observation) -> Flags:
     table = observation.transitions
     starts = observation.starts
     clear = norm(table.end.position - starts.position) > _ROUNDINGS_IN_A_MOVE * starts.error
-    if observation.trajectory == "any":  # a limit on |ΔH| is valid, and may reject a deep fall
+    # A limit on |ΔH| is valid, and may reject a large fall in energy.
+    if observation.trajectory == "any":
         clear &= np.minimum.reduceat(table.trajectories.energy_error, table.first) > -DIVERGENT
     return np.asarray(~table.divergent & clear & table.known)
 
@@ -97,7 +97,8 @@ def acceptance(observation: Observation, history: History) -> Events:
     rule = barker if history.of(RuleOdds).log_odds < 0 else metropolis
     alpha = accept_probability(table.energy_error[counted], FLOAT64, rule)
     moved = observation.moved[counted]
-    if observation.trajectory != "any":  # the bound takes the decisions to be independent
+    # The bound assumes that the decisions are independent.
+    if observation.trajectory != "any":
         yield Errors("error in the acceptance rate", moved - alpha, 1)
     bins = np.minimum(alpha * _BINS, _BINS - 1).astype(int)
     yield Decisions(np.array([np.bincount(bins, column, _BINS) for column in (alpha, moved, None)]))
@@ -143,8 +144,9 @@ def _metropolis_rules(observation: Observation) -> Floats:
     These are Metropolis's rule on ΔU + w ΔK, for some weights w.
     """
     table = observation.transitions
-    climb = table.end.potential - observation.starts.potential
-    alphas = accept_probability(climb + _KINETIC_WEIGHTS * (table.energy_error - climb), FLOAT64)
+    potential_rise = table.end.potential - observation.starts.potential
+    kinetic_rise = table.energy_error - potential_rise
+    alphas = accept_probability(potential_rise + _KINETIC_WEIGHTS * kinetic_rise, FLOAT64)
     return np.asarray(alphas.clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT))
 
 
@@ -189,11 +191,12 @@ def _likelihood_ratios(
         return ratios(tilted_chance(alpha[rows], np.vstack([tilts, -tilts])), rows)
 
     surprise = np.where(counted, moved - alpha, 0)
-    climb = table.end.potential - observation.starts.potential
+    potential_rise = table.end.potential - observation.starts.potential
     rules = accept_probability(np.outer(_SLOPES, energy_error) - _SHIFTS[:, None], FLOAT64, rule)
     rules = np.vstack([rules, alpha * (energy_error < _CUT_OFFS), *others])
     by_energy = np.vstack([np.ones(len(z)), 4 * alpha - 2, 2 * (1 - alpha) ** 4])
-    by_path = np.vstack([normal.three(z), z[:, 0] ** 2 - 1, normal.rough_radius(z), np.sign(climb)])
+    of_momentum = [normal.three(z), z[:, 0] ** 2 - 1, normal.rough_radius(z)]
+    by_path = np.vstack([*of_momentum, np.sign(potential_rise)])
     by_past = observation.previous(np.column_stack([~moved, 3 * surprise, np.tanh(energy_error)])).T
     run = observation.previous(observation.rejections_in_a_row)
     by_run = np.where(run >= _RUN_LENGTHS, float(_LARGEST_TILT), 0)
@@ -215,7 +218,7 @@ def _rare(observation: Observation) -> dict[str, Floats]:
     return {_IMPOSSIBLE: rare_event(accepted, ENERGY_ROUNDING * observation.precision.roundoff)}
 
 
-@chainwise("acceptance", needs="trace", bets=False)
+@chainwise("acceptance", needs="trace", is_statistical=False)
 def hopeless_proposals(observation: Observation, history: History) -> Events:
     """A path that ends where α is below the rounding error of a float64 uniform is rejected."""
     if observation.precision.coarse or not observation.readable:
@@ -239,8 +242,8 @@ def _hopeless(observation: Observation) -> Flags:
     the falls so far are taken off.
     """
     table = observation.transitions
-    climb = table.energy_error - table.tolerance
+    energy_rise = table.energy_error - table.tolerance
     if observation.trajectory == "any" and observation.problem.draw is None:
         falls = np.fmax(-table.energy_error, 0) * observation.moved
-        climb -= np.cumsum(falls.reshape(observation.shape), axis=1).ravel() - falls
-    return np.asarray(climb > HOPELESS_ENERGY)
+        energy_rise -= np.cumsum(falls.reshape(observation.shape), axis=1).ravel() - falls
+    return np.asarray(energy_rise > HOPELESS_ENERGY)

@@ -26,6 +26,7 @@ from hmc_reference.arithmetic import Floats
 
 # Circulation is sought in the planes of this many leading coordinates.
 _LEADING = 12
+# A flow is built from this many functions of the cosine basis.
 _BASIS_SIZE = 4
 
 
@@ -78,7 +79,8 @@ def one_way_moves(observation: Observation, history: History) -> Events:
     x = np.vstack([normal.rough_radius(z), normal.three(z)])
     step = np.diff(x)
     jump = np.log(total(np.diff(z, axis=1) ** 2) + 1e-300) * moved
-    yield (jumps := Jumps(int(moved.sum()), jump.sum(), np.square(jump).sum()))
+    jumps = Jumps(int(moved.sum()), jump.sum(), np.square(jump).sum())
+    yield jumps
     by_size = np.array([np.sign(step), np.tanh(step), np.tanh(step**3)])
     by_jump = np.sign(step) * cosine_basis((jumps + history.of(Jumps)).standard(jump), 2)[:, None]
     of_radius, *of_others = total(np.vstack([by_size, by_jump])).swapaxes(0, 1)
@@ -87,7 +89,8 @@ def one_way_moves(observation: Observation, history: History) -> Events:
         for cosines in cosine_basis(x[:2], _BASIS_SIZE).swapaxes(0, 1)
     ]
     flows = np.vstack([of_radius, *of_others, *by_place]) / observation.shape[1] ** 0.5
-    yield (these := Flows.of(flows))
+    these = Flows.of(flows)
+    yield these
     standard, learned = _standardised(flows, history.of(Flows), these)
     radial = len(of_radius)
     yield EValues(
@@ -113,7 +116,8 @@ def circulation(observation: Observation, history: History) -> Events:
     turn = np.sign(along - np.roll(step, 1, 0) * middle)
     flows = np.vstack([total(turn), total(along), total(back), _crossed(z)])
     flows /= observation.shape[1] ** 0.5
-    yield (these := Circulations.of(flows))
+    these = Circulations.of(flows)
+    yield these
     standard, learned = _standardised(flows, history.of(Circulations), these)
     fixed = sign_symmetry(standard[: 3 * len(x)])
     summary = "The chains circulate: they turn one way more often than the other."

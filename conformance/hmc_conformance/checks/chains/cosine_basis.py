@@ -15,6 +15,7 @@ def cosine_basis(scores: Floats, count: int) -> Floats:
     found = np.empty((count + 1, *scores.shape))
     found[0] = 1
     found[1] = np.cos(np.pi * special.ndtr(scores))
-    for k in range(2, count + 1):  # Chebyshev's recurrence
+    # This is Chebyshev's recurrence.
+    for k in range(2, count + 1):
         found[k] = 2 * found[1] * found[k - 1] - found[k - 2]
     return found[1:]

@@ -8,7 +8,7 @@ from hmc_conformance.numerics import plain
 from hmc_conformance.trace.driver import DriverRun
 
 
-@chainwise("stationarity", needs="driver", bets=False)
+@chainwise("stationarity", needs="driver", is_statistical=False)
 def finite_draws(run: DriverRun, history: History) -> Events:
     """At a wall, rounding alone can carry a draw outside, so that is left to the audit."""
     stray = (

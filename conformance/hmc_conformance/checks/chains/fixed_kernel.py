@@ -15,12 +15,13 @@ from hmc_conformance.trace.second_differences import ratios
 # Two paths clash if their masses differ by this many times the bound on their rounding error.
 _TOLERANCES_IN_A_CLASH = 10
 # Four points of different paths can look like one path by accident. So a failure needs this many
-# clashes, and this many more for each such accident that the trace suggests.
+# clashes.
 _FEWEST_CLASHES = 4
+# It needs this many more for each such accident that the trace suggests.
 _CLASHES_PER_ACCIDENT = 20
 
 
-@chainwise("fixed-kernel", needs="driver", bets=False)
+@chainwise("fixed-kernel", needs="driver", is_statistical=False)
 def constant_mass(run: DriverRun, history: History) -> Events:
     for number, chain in run.chains.items():
         if number not in run.audits:

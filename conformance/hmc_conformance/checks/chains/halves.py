@@ -21,21 +21,26 @@ _SHARES_OF_OTHER_RULE = np.array([0.9, 0.25])[:, None, None, None]
 # A choice may follow a feature of the tree's directions with one of these strengths.
 _STRENGTHS = np.array([0.9, 0.4, -0.4, -0.9])[:, None, None, None]
 # A choice is left out if rounding could change its chance by more than this.
-_LARGEST_DOUBT = 0.05
+_LARGEST_CHANCE_ERROR = 0.05
 
 
 class Choices(NamedTuple):
     """The last axis of each array has an entry for each choice."""
 
     took_new: Flags
-    chance: Floats  # (schemes, choices), of the new half; NaN where the scheme cannot say
-    doubt: Floats  # (schemes, choices), a bound on the rounding error of that chance
-    weight_ratio: Floats  # of the new half to the old
+    # This is the chance of taking the new half, or NaN where the scheme cannot say.
+    chance: Floats  # (schemes, choices)
+    # This bounds the rounding error in that chance.
+    chance_error: Floats  # (schemes, choices)
+    # This is the new half's weight over the old half's.
+    weight_ratio: Floats
     level: Integers
     of_doubling: Flags
     in_last_doubling: Flags
-    turned: Flags  # whether a U-turn stopped the tree, and not the depth limit
-    agreements: Floats  # (features, schemes, choices): see `_agreements`
+    # This says whether a U-turn stopped the tree, and not the depth limit.
+    turned: Flags
+    # See `_agreements`.
+    agreements: Floats  # (features, schemes, choices)
 
 
 def choices(
@@ -68,14 +73,14 @@ def choices(
     tree, column = np.nonzero((new[0] > 0) & (old[0] > 0))
     block = new[1:] + old[1:]
     chance = new[1:] / block
-    doubt = 2 * slack[tree] / block[:, tree, column]
+    chance_error = 2 * slack[tree] / block[:, tree, column]
     own = np.maximum(levels, source)[tree, column]
     # The start's slot has a 1 in the bit of each doubling that went backwards.
     directions = 1.0 - 2 * ((-step[:, :1] >> (levels - 1)) % 2)
     return Choices(
         took_new=took_new[tree, column],
-        chance=np.where(doubt < _LARGEST_DOUBT, chance[:, tree, column], np.nan),
-        doubt=doubt,
+        chance=np.where(chance_error < _LARGEST_CHANCE_ERROR, chance[:, tree, column], np.nan),
+        chance_error=chance_error,
         weight_ratio=new[0, tree, column] / old[0, tree, column],
         level=levels[column],
         of_doubling=levels[column] == own,
@@ -116,7 +121,9 @@ def against_halves(groups: list[Choices]) -> dict[str, Floats]:
 
     def products(alternatives: Floats, subsets: Flags) -> Floats:
         """For each alternative and each subset of the choices."""
-        ratios = bernoulli(made.took_new, alternatives, chance - made.doubt, chance + made.doubt)
+        low = chance - made.chance_error
+        high = chance + made.chance_error
+        ratios = bernoulli(made.took_new, alternatives, low, high)
         logs = np.log(np.where(np.isnan(chance), 1, ratios).clip(np.finfo(float).tiny))
         return capped_exp(logs @ subsets.T).swapaxes(-1, -2).reshape(-1, len(chance), 1)
 

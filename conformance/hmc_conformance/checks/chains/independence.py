@@ -18,12 +18,10 @@ from hmc_reference.arithmetic import Floats
 def independence(observation: Observation, history: History) -> Events:
     jump = observation.ends.position - observation.starts.position
     length = norm(jump) / (observation.problem.step_size * np.sqrt(observation.problem.dimension))
+    directions = np.sign(np.moveaxis(normal.three(jump), 0, -1))
     features = {
         "The chains of a batch accept and reject together.": 1.0 * observation.moved,
-        "The chains of a batch move in related directions.": np.sign(
-            np.moveaxis(normal.three(jump), 0, -1)
-        )
-        / 2,
+        "The chains of a batch move in related directions.": directions / 2,
         "The chains of a batch move by related distances.": np.tanh(length / 2),
     }
     yield EValues(

@@ -32,7 +32,7 @@ class Kept(SufficientStatistics, Products):
 
 @dataclass(frozen=True)
 class Censored(SufficientStatistics):
-    """Paths whose own course hid what a check tests. To pass over them would bias the test.
+    """Paths whose own shape hid what a check tests. To pass over them would bias the test.
 
     So their e-values are 0, and where that has happened often there are no more.
     A check subclasses this.

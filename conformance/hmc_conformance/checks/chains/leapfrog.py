@@ -32,9 +32,12 @@ from hmc_conformance.trace.integrator_fit import (
 from hmc_conformance.trace.model import MODELS
 from hmc_conformance.trace.observation import Observation
 
+# Paths of this many steps or more are all counted as having one length.
 _MANY_STEPS = 64
+# The count of points is trusted once it has held through this many rejections.
 _MANY_REJECTIONS = 8
-_KICKS = 512  # of a round, that are bet on
+# This many first half-kicks of a round are tested.
+_TESTED_KICKS = 512
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,13 @@ class CountedRejections(SufficientStatistics):
     count: int = 0
 
 
-@chainwise("leapfrog", needs="trace", bets=False)
+@chainwise("leapfrog", needs="trace", is_statistical=False)
 def leapfrog(observation: Observation, history: History) -> Events:
     if observation.readable:
         yield Passed(int((observation.transitions.length > 1).sum()))
+    # With so few digits and dimensions, two points could fit by chance.
     if observation.problem.dimension < 3 and observation.precision.coarse:
-        return  # two points could fit by chance
+        return
     if observation.trajectory == "fixed":
         yield from _another_length(observation)
         yield from _another_path(observation, history)
@@ -69,26 +73,30 @@ def leapfrog(observation: Observation, history: History) -> Events:
 def first_kick(observation: Observation, history: History) -> Events:
     """A wrong first half-kick leaves no mark on the points. It is read as part of the momentum.
 
-    That then leans along the change in the gradient. A momentum of the wrong size, mean or
-    covariance does not, and nor does one that keeps some of the last, once that is projected out.
+    That is then correlated with the change in the gradient. A momentum of the wrong size, mean or
+    covariance is not, and nor is one that keeps some of the last, once that is projected out.
     """
-    table, previous = observation.transitions, observation.previous
+    table = observation.transitions
+    previous = observation.previous
     moved = observation.moved[:, None]
-    kept = previous(np.where(moved, table.end_momentum, table.start_momentum))[:_KICKS]
+    kept = previous(np.where(moved, table.end_momentum, table.start_momentum))[:_TESTED_KICKS]
     change = np.where(moved, observation.ends.gradient, table.end.gradient)
-    change = previous(change - observation.starts.gradient)[:_KICKS]
+    change = previous(change - observation.starts.gradient)[:_TESTED_KICKS]
     kept = kept / norm(kept)[:, None]
     change -= kept * normal.along(change, kept).T
-    leaning = np.nan_to_num(np.tanh(normal.along(table.start_momentum[:_KICKS], change)))
-    leaning *= observation.problem.dimension > 1
-    after_move = previous(observation.moved)[:_KICKS]
+    along_change = normal.along(table.start_momentum[:_TESTED_KICKS], change)
+    correlation = np.nan_to_num(np.tanh(along_change))
+    correlation *= observation.problem.dimension > 1
+    after_move = previous(observation.moved)[:_TESTED_KICKS]
     summary = "The first half-kick is missing, has the wrong size, or uses an old gradient."
-    yield EValues({summary: either_sign(np.vstack([leaning * after_move, leaning * ~after_move]))})
+    by_outcome = np.vstack([correlation * after_move, correlation * ~after_move])
+    yield EValues({summary: either_sign(by_outcome)})
 
 
 def _another_length(observation: Observation) -> Events:
     """A draw lies on a true leapfrog path, but not L steps along it."""
-    paths, steps = observation.paths, observation.problem.num_steps
+    paths = observation.paths
+    steps = observation.problem.num_steps
     if paths is None or (observation.moved & (paths.selected == 0)).any():
         return
     for i in np.flatnonzero(observation.moved & (paths.selected != steps) & (paths.length > 1))[:1]:
@@ -125,7 +133,9 @@ def _another_path(observation: Observation, history: History) -> Events:
     They are taken for the path once their number has followed L from one problem to another, or
     has held through rejections, and only if the sampler has never been seen to probe.
     """
-    steps, moved, readable = observation.problem.num_steps, observation.moved, observation.readable
+    steps = observation.problem.num_steps
+    moved = observation.moved
+    readable = observation.readable
     counted = None if readable else counted_paths(observation)
     on_paths = observation.transitions.length.sum() if readable else np.inf
     if len(observation.visited[0]) > min(on_paths, steps * len(moved)):
@@ -133,13 +143,16 @@ def _another_path(observation: Observation, history: History) -> Events:
         return
     if history.of(Counting).probed or not (counted or readable):
         return
-    yield (counting := Counting(0, 1 * (np.arange(_MANY_STEPS + 1) == min(steps, _MANY_STEPS))))
+    has_this_length = np.arange(_MANY_STEPS + 1) == min(steps, _MANY_STEPS)
+    counting = Counting(0, 1 * has_this_length)
+    yield counting
     yield CountedRejections(int((~moved[counted.transition] if counted else ~moved).sum()))
     follows = np.count_nonzero((counting + history.of(Counting)).lengths) > 1
     if counted and (follows or history.of(CountedRejections).count >= _MANY_REJECTIONS):
         departs = (counted.gap > counted.tolerance) & moved[counted.transition, None]
         for i, step in np.argwhere(departs)[:1]:
-            position, gradient = counted.points.position[i], counted.points.gradient[i, 0]
+            position = counted.points.position[i]
+            gradient = counted.points.gradient[i, 0]
             yield Finding(
                 f"The path leaves the leapfrog's at step {step + 2}.",
                 observation.witness(

@@ -28,7 +28,7 @@ _FEWEST_COORDINATES_FOR_SHAPE = 12
 
 
 @dataclass(frozen=True)
-class Momenta(SufficientStatistics, GaussianFit):
+class MomentumMoments(SufficientStatistics, GaussianFit):
     pass
 
 
@@ -101,7 +101,7 @@ def momentum(observation: Observation, history: History) -> Events:
     yield EValues(
         e_values, forfeits=int(censored.sum()), penalties=dict.fromkeys(e_values, penalty)
     )
-    yield Momenta.of(z)
+    yield MomentumMoments.of(z)
     yield Steepness(len(steepness), float(steepness.sum()))
     if not (censored.any() or history.of(Kept).persists):
         excess = total(normal.excess_variance(z)) / z.shape[1]
@@ -114,7 +114,7 @@ def momentum(observation: Observation, history: History) -> Events:
 def _fitted(observation: Observation, z: Floats, history: History) -> Floats:
     """A chain's e-values are 1 once their product is as large as one chain's may be."""
     most = np.log(MOST_FROM_ONE_CHAIN)
-    logs = np.minimum(history.of(Momenta).log_ratio(z), most)
+    logs = np.minimum(history.of(MomentumMoments).log_ratio(z), most)
     logs = np.where(np.isnan(logs), 0, logs).reshape(observation.shape)
     reached = np.maximum.accumulate(np.cumsum(logs, axis=1) - logs, axis=1)
     return np.exp(np.where(reached < most, logs, 0)).reshape(1, -1)

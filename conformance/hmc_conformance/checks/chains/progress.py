@@ -16,9 +16,10 @@ from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.starts import starts
 from hmc_conformance.trace.observation import Observation
 
-# A coordinate is frozen if it stays put while the others move this many times on average, and
-# throughout a chain of this length, since a sampler may come to it only every so many draws.
+# A coordinate is suspect if it stays put while the others move this many times on average.
 SUSPECT_MOVES = 400
+# It is frozen if it also stays put throughout a chain of this length. A sampler may come to it only
+# every so many draws.
 LONG_CHAIN = 1200
 # A coordinate that is the same in this many exact draws, as a matrix's zeros are, need not move.
 _EXACT_DRAWS = 64
@@ -48,7 +49,7 @@ def _is_constant(problem: Problem) -> Any:
     return np.ptp(starts(problem, _EXACT_DRAWS, np.random.default_rng(0)), axis=0) == 0
 
 
-@chainwise("progress", needs="draws", bets=False)
+@chainwise("progress", needs="draws", is_statistical=False)
 def progress(observation: Observation, history: History) -> Events:
     """A problem counts for a pass only once each of its coordinates has moved."""
     moves = history.of(Moves)
@@ -66,7 +67,7 @@ def progress(observation: Observation, history: History) -> Events:
         yield Finding(summary, {"coordinate": stuck}, basis=Basis.THRESHOLD, hint="frozen")
 
 
-@chainwise("progress", needs="every step tried", bets=False)
+@chainwise("progress", needs="every step tried", is_statistical=False)
 def frozen(observation: Observation, history: History) -> Events:
     if not observation.moved.any():
         summary = "The chain does not move at any step size tried."

@@ -6,7 +6,7 @@ replicates. Each of them is weighed by exp(slope × feature), where the slope co
 and the feature from the path. That is valid for every accept rule and every persistence.
 
 The logarithm of each e-value is concave in its slope. So where a slope is known only between two
-bounds, the less of the two e-values there is at most the true one.
+bounds, the smaller of the two e-values there is at most the true one.
 """
 
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ _START = "depends on where a chain starts"
 _STATE = "depends on the state"
 _MOMENTUM = "depends on the momentum"
 _SPEED = "depends on the size of the momentum"
-_COURSE = "depends on the course of the path"
+_PATH = "depends on the course of the path"
 _LAST_ERROR = "goes on adapting: it reacts to the energy errors of earlier paths"
 _LAST_SPEED = "goes on adapting: it reacts to the sizes of earlier momenta"
 
@@ -72,7 +72,8 @@ class Replicated(SufficientStatistics):
 @chainwise("fixed-kernel", needs="paths")
 @chainwise("tuning", needs="paths")
 def step_size(observation: Observation, history: History) -> Events:
-    if (table := observation.transitions).ending:
+    table = observation.transitions
+    if table.ending:
         yield HiddenSteps.of(table.censored)
         yield from _test(STEP_SIZE, observation, history)
 
@@ -96,7 +97,7 @@ def _test(index: int, observation: Observation, history: History) -> Events:
     # So it is then judged only if it is stable, and only against the replicates that are.
     own_length = of_length.varies & (table.ending == "proposal" and not table.trajectories.inner)
     usual_lengths = _usual_lengths(observation)
-    chosen = _afforded(observation, history, usual_lengths) & setting.varies
+    chosen = _subsample(observation, history, usual_lengths) & setting.varies
     chosen &= ~(own_length & table.divergent)
     if table.refreshes:
         chosen &= np.isfinite(total(table.refreshes.kept))
@@ -107,7 +108,7 @@ def _test(index: int, observation: Observation, history: History) -> Events:
     eligible = ~(group.divergent & own_length[rows])
     logs = _log_weights(setting, rows, group, lengths)
     if index == LENGTH:
-        logs[_COURSE] = STRONG * _ending(group, lengths)[None] * own_length[rows]
+        logs[_PATH] = STRONG * _ending(group, lengths)[None] * own_length[rows]
     # The states of a group differ only at the start of a chain.
     first = rows % observation.shape[1] == 0
     by_path = {_START: _least_rank(logs.pop(_START)[..., first], eligible[:, first])}
@@ -133,7 +134,7 @@ def _usual_lengths(observation: Observation) -> Integers:
     return np.asarray(np.maximum(means.round(), 1), dtype=int)
 
 
-def _afforded(observation: Observation, history: History, lengths: Integers) -> Flags:
+def _subsample(observation: Observation, history: History, lengths: Integers) -> Flags:
     """The transitions to replicate, at random.
 
     The first of a chain is favoured, because its replicates have other states too.

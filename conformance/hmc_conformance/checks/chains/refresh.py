@@ -86,7 +86,7 @@ def against_one_sign(products: Products, chosen: Flags) -> Floats:
 
     Under any c ≥ 0, even one that varies, p is less likely to point away from k than a uniform
     direction is. So a density of directions that rises away from k is an e-value, and likewise for
-    c ≤ 0. These are spherical Cauchy densities. The less of the two is valid for either sign.
+    c ≤ 0. These are spherical Cauchy densities. The smaller of the two is valid for any sign.
     """
     paired = products.count > 0
     rho = np.append(_CORRELATIONS, -_CORRELATIONS)[:, None]

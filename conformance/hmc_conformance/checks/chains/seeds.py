@@ -15,8 +15,9 @@ from hmc_reference.arithmetic import Floats
 
 # The null hypothesis is that no one chain or move is likelier than if it came from this many seeds.
 _FEWEST_SEEDS = 2**20
-# The momenta of this many of a driver's chains are compared, and this many momenta of each.
+# The momenta of this many of a driver's chains are compared.
 _MOST_CHAINS = 8
+# This many momenta of each chain are used.
 _MOST_MOMENTA = 2000
 # Two recovered momenta are a near tie if they are within one of these numbers of unit roundoffs.
 _ROUNDOFFS_IN_A_TIE = (1, 10, 100, 1000)

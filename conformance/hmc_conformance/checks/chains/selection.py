@@ -40,8 +40,10 @@ class Candidates(NamedTuple):
     visited: NDArray[Any]
     tolerance: Floats
     valid: NDArray[Any]
-    turned: NDArray[Any] | None = None  # whether a U-turn stopped each tree; None for windows
-    climb: Floats | float = 0  # the part of a window's energy errors that is in U
+    # This says whether a U-turn stopped each tree. It is None for windows.
+    turned: NDArray[Any] | None = None
+    # This is the part of a window's energy errors that is in U.
+    potential_rise: Floats | float = 0
 
 
 @chainwise("selection", needs="paths")
@@ -110,8 +112,8 @@ def _windows(table: Transitions, starts: Points) -> Iterator[Candidates]:
         error = np.pad(paths.energy_error[rows], _START)
         every = np.ones_like(step, dtype=bool)
         tolerance = paths.energy_tolerance[rows].max(axis=1)
-        climb = np.pad(paths.points.potential[rows] - starts.potential[chosen, None], _START)
-        yield Candidates(chosen, step, 1 * (step != 0), error, every, tolerance, every, None, climb)
+        rise = np.pad(paths.points.potential[rows] - starts.potential[chosen, None], _START)
+        yield Candidates(chosen, step, 1 * (step != 0), error, every, tolerance, every, None, rise)
 
 
 class Pick(NamedTuple):
@@ -120,7 +122,8 @@ class Pick(NamedTuple):
     drawn: Integers
     weights: Floats  # (trees, slots)
     odds: Floats  # (schemes, trees, slots)
-    slack: Floats  # (trees,), a bound on the rounding error of the odds
+    # This bounds the rounding error in each tree's odds.
+    slack: Floats
 
 
 def _pick(group: Candidates, selected: Integers) -> Pick:
@@ -165,7 +168,7 @@ def _by_point(group: Candidates, pick: Pick) -> dict[str, Floats]:
         "The points of a trajectory are not picked by their weights, exp(-H).": np.concatenate(
             [
                 tilted(np.clip(np.nan_to_num(group.energy_error), -2, 2)),
-                in_proportion(*odds, valid, valid * _weight(group.climb)),
+                in_proportion(*odds, valid, valid * _weight(group.potential_rise)),
             ]
         ),
         "Some places in a trajectory are picked more often than their weights allow.": tilted(

@@ -9,7 +9,7 @@ from hmc_conformance.trace.observation import Observation
 _VOUCHING_MOVES = 2
 
 
-@chainwise("splitting", needs="trace", bets=False)
+@chainwise("splitting", needs="trace", is_statistical=False)
 def splitting(observation: Observation, history: History) -> Events:
     if not observation.readable:
         return

@@ -29,6 +29,7 @@ from hmc_reference.arithmetic import Floats
 
 # Where a target has only exact draws, the products of this many coordinates are features.
 _LEADING = 8
+# Each score gives this many features, from the cosine basis.
 _BASIS_SIZE = 4
 # The mean along a chain is far less noisy than one draw. So a fitted alternative is moved this many
 # standard deviations away from the target, even where the bias that it expects is smaller.

@@ -89,7 +89,7 @@ class _Comparison(NamedTuple):
     definitions: list[Definition]
 
 
-@chainwise("statistics", needs="driver", bets=False)
+@chainwise("statistics", needs="driver", is_statistical=False)
 def statistics(run: DriverRun, history: History) -> Events:
     these = Misses()
     witnesses = {}
@@ -213,13 +213,13 @@ def _log_density(run: DriverRun, reported: Floats) -> Definition:
 def _energy(audit: Audit, reported: Floats) -> Iterator[Definition]:
     observation = audit.observation
     table = audit.observation.transitions
-    walk = table.trajectories
+    trajectories = table.trajectories
     start = observation.starts.potential + total(table.start_momentum**2) / 2
-    landed = np.flatnonzero(walk.step == table.selected[walk.transition])
+    drawn = np.flatnonzero(trajectories.step == table.selected[trajectories.transition])
     change = np.zeros(len(start))
-    tolerance = np.fmin.reduceat(walk.energy_tolerance, table.first)
-    change[walk.transition[landed]] = walk.energy_error[landed]
-    tolerance[walk.transition[landed]] = walk.energy_tolerance[landed]
+    tolerance = np.fmin.reduceat(trajectories.energy_tolerance, table.first)
+    change[trajectories.transition[drawn]] = trajectories.energy_error[drawn]
+    tolerance[trajectories.transition[drawn]] = trajectories.energy_tolerance[drawn]
     yield _shifted("the energy at the draw", start + change, tolerance, reported)
     if not _has_trees(audit):
         proposed = np.where(table.divergent, np.nan, start + table.energy_error)
@@ -265,7 +265,7 @@ def _diverging(audit: Audit, reported: Floats) -> Iterator[Definition]:
 
 def _acceptance_rate(audit: Audit, reported: Floats) -> Iterator[Definition]:
     table = audit.observation.transitions
-    walk = table.trajectories
+    trajectories = table.trajectories
     blank = np.where(table.divergent | ~table.known, np.nan, 1)
     if table.ending == "proposal":
         alpha = accept_probability(table.energy_error, FLOAT64)
@@ -275,17 +275,18 @@ def _acceptance_rate(audit: Audit, reported: Floats) -> Iterator[Definition]:
         barkers = accept_probability(table.energy_error, FLOAT64, barker)
         yield Definition("1/(1 + exp(ΔH))", barkers * blank, table.tolerance)
         return
+    # For a window there is no usual definition.
     if table.ending == "window":
-        return  # there is no usual definition
-    alpha = accept_probability(walk.energy_error, FLOAT64)
-    symmetric = 2 * accept_probability(np.abs(walk.energy_error), FLOAT64, barker)
-    place = np.arange(len(alpha)) - table.first[walk.transition] + 1
-    newest = np.frexp(place)[1] == np.frexp(table.length)[1][walk.transition]
-    tolerance = 2 * np.maximum.reduceat(walk.energy_tolerance, table.first)
+        return
+    alpha = accept_probability(trajectories.energy_error, FLOAT64)
+    symmetric = 2 * accept_probability(np.abs(trajectories.energy_error), FLOAT64, barker)
+    place = np.arange(len(alpha)) - table.first[trajectories.transition] + 1
+    newest = np.frexp(place)[1] == np.frexp(table.length)[1][trajectories.transition]
+    tolerance = 2 * np.maximum.reduceat(trajectories.energy_tolerance, table.first)
     for meaning, values, weights in [
         ("the mean of min(1, exp(-ΔH)) over the tree", alpha, np.ones(len(alpha))),
         ("that mean over the last doubling", alpha, 1.0 * newest),
-        ("that mean with weights exp(-ΔH)", alpha, np.exp(-walk.energy_error)),
+        ("that mean with weights exp(-ΔH)", alpha, np.exp(-trajectories.energy_error)),
         ("the mean of 2 min(1, r)/(1 + r), with r = exp(-ΔH)", symmetric, np.ones(len(alpha))),
     ]:
         sums = np.add.reduceat([values * weights, weights], table.first, axis=1)

@@ -25,18 +25,18 @@ def _outside(observation: Observation, summary: str) -> Finding:
     return Finding(summary, observation.witness(i, potential=observation.ends.potential[i]))
 
 
-@chainwise("acceptance", needs="strays", bets=False)
+@chainwise("acceptance", needs="strays", is_statistical=False)
 def infinite_energy(observation: Observation, history: History) -> Events:
     yield _outside(observation, "The chain moved to a point whose energy is not finite.")
 
 
-@chainwise("stationarity", needs="strays", bets=False)
+@chainwise("stationarity", needs="strays", is_statistical=False)
 def outside_the_support(observation: Observation, history: History) -> Events:
     yield _outside(observation, "A draw is not finite, or lies where the target's density is 0.")
 
 
-@chainwise("acceptance", needs="trace", bets=False)
-@chainwise("selection", needs="trace", bets=False)
+@chainwise("acceptance", needs="trace", is_statistical=False)
+@chainwise("selection", needs="trace", is_statistical=False)
 def jumps(observation: Observation, history: History) -> Events:
     """Where the draws come from the traced paths, one that is far from its path is a jump."""
     if (paths := observation.paths) is None:
@@ -44,7 +44,8 @@ def jumps(observation: Observation, history: History) -> Events:
     starts = observation.starts
     ends = observation.ends
     verified = observation.moved & (paths.length > 1)
-    yield (on_paths := DrawsOnPaths((verified & (paths.selected != 0)).sum()))
+    on_paths = DrawsOnPaths((verified & (paths.selected != 0)).sum())
+    yield on_paths
     distance = np.minimum(paths.miss, norm(ends.position - starts.position))
     whole = observation.trajectory != "fixed" or paths.length >= observation.problem.num_steps
     jumped = verified & whole & (distance > _ROUNDINGS_OFF_PATH * (starts.error + ends.error))

@@ -37,7 +37,7 @@ from hmc_reference.targets import ExactTarget
 # of its group, so the first rounds, which meet the gross faults, have larger ones.
 _REPLICATES = ((150, 31), (1500, 7), (np.inf, 3))
 # A path that meets a wall may be finished or given up, and a sampler may treat U = +inf and NaN
-# differently. For each way, whether it gives up at each of the two.
+# differently. Each way is listed with whether it gives up at each of the two.
 WAYS = {
     "finishing a path that meets a wall": (False, False),
     "giving it up": (True, True),
@@ -46,8 +46,9 @@ WAYS = {
 }
 # Beyond this many dimensions, inverting the leapfrog costs more than it shows.
 _WIDEST_LINEAR = 200
-# Features are clipped here, and the logarithms of learned weights there, so that none overflows.
+# Features are clipped here, so that their weights cannot overflow.
 _LARGEST_FEATURE = 6
+# The logarithms of learned weights are clipped here, for the same reason.
 _LARGEST_LOG = 30
 
 

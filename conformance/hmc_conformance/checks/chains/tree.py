@@ -85,7 +85,8 @@ def tree(observation: Observation, history: History) -> Events:
         yield Finding(summary, _shown(observation, i))
     if not groups:
         return
-    yield (stopped := Stops(stops(groups), _divergences(groups)))
+    stopped = Stops(stops(groups), _divergences(groups))
+    yield stopped
     yield SurvivedErrors(stopped.energies[0])
     stopped += history.of(Stops)
     yield EValues(
@@ -124,7 +125,8 @@ def _divergences(groups: list[Trees]) -> NDArray[Any]:
         last = group.doubling == group.depth
         finite = np.isfinite(group.energy_error) | ~group.visited
         ended = group.diverged & ~group.turned.any(axis=1) & finite.all(axis=1)
-        ended &= ~group.whole | (group.depth == 1)  # a whole deep tree may have met the limit
+        # A whole tree of more than one doubling may have met the depth limit instead.
+        ended &= ~group.whole | (group.depth == 1)
         np.add.at(counts[0], (level * (~last & finite)).max(axis=1), 1)
         np.add.at(counts[1], (level * last).max(axis=1)[ended], 1)
     return counts
@@ -148,20 +150,23 @@ def _first_misfit(observation: Observation, groups: list[Trees], counts: NDArray
     faults = counts[1].sum(axis=1) + counts[2, :, :deepest].sum(axis=1)
     for rule in np.argsort(faults, kind="stable"):
         limit = int(min(np.flatnonzero(counts[2, rule]), default=deepest))
-        if defiant := sorted(found for g in groups for found in _defiant(g, rule, limit, deepest)):
+        violations = sorted(
+            found for group in groups for found in _violations(group, rule, limit, deepest)
+        )
+        if violations:
             summary = (
                 f"No known U-turn test explains where all the trees stopped. The nearest, on "
                 f"{RULES[rule]}, is wrong for {faults[rule]} of {counts[0, 0].sum()}. "
-                f"The tree below {defiant[0][1]}."
+                f"The tree below {violations[0][1]}."
             )
-            return Finding(summary, _shown(observation, defiant[0][0]))
+            return Finding(summary, _shown(observation, violations[0][0]))
     # Rounds that ran side by side each fitted some rule, but not the same one.
     return Finding(
         "The trees stop by one U-turn test on some problems, and by another on others.", {}
     )
 
 
-def _defiant(group: Trees, rule: int, limit: int, deepest: int) -> Iterator[tuple[int, str]]:
+def _violations(group: Trees, rule: int, limit: int, deepest: int) -> Iterator[tuple[int, str]]:
     at_limit = group.whole & (group.depth == deepest)
     deeper = np.full(len(at_limit), group.depth > limit)
     for chosen, what in [
@@ -176,8 +181,7 @@ def _defiant(group: Trees, rule: int, limit: int, deepest: int) -> Iterator[tupl
 
 
 def _shown(observation: Observation, i: int) -> dict[str, Any]:
-    walk = observation.transitions.trajectories
-    steps = walk.step[walk.transition == i][:64]
-    return observation.witness(
-        i, momentum=observation.problem.root @ walk.start_momentum[i], steps=steps
-    )
+    trajectories = observation.transitions.trajectories
+    steps = trajectories.step[trajectories.transition == i][:64]
+    momentum = observation.problem.root @ trajectories.start_momentum[i]
+    return observation.witness(i, momentum=momentum, steps=steps)

@@ -1,7 +1,7 @@
 """The step size and the length of each transition, as slopes for a test of their independence.
 
 A slope says how strongly, and which way, an alternative tilts a feature of that transition's path.
-It may use any of the settings, even the later ones. But a path's own course may hide a setting, as
+It may use any of the settings, even the later ones. But a path may itself hide a setting, as
 when it is cut short, and what is hidden depends on the chain. So each slope comes as a lower and an
 upper bound, and only earlier transitions are used to standardise it.
 """
@@ -20,15 +20,19 @@ from hmc_conformance.trace.whitening import Points
 from hmc_reference.arithmetic import Floats
 
 SETTINGS = ("step size", "length")
-STEP_SIZE, LENGTH = range(len(SETTINGS))
+# This is the step size's place in `SETTINGS`.
+STEP_SIZE = 0
+# This is the length's place.
+LENGTH = 1
 # Rounding cannot give a setting this standard deviation.
 LEAST_SPREAD = 2e-3
 # A setting is not standardised until this many values of it have been seen.
 _FEWEST_VALUES = 4
 # A standardised setting is clipped here.
 _LARGEST_SCORE = 2.2
-# These slopes suit a correlation of about 0.35, and of about 0.8, between a setting and a feature.
+# This slope suits a correlation of about 0.35 between a setting and a feature.
 MILD = 0.45
+# This one suits a correlation of about 0.8.
 STRONG = 1.5
 # A tail begins this many standard deviations out.
 _TAIL = 1.1

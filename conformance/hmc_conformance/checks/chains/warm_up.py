@@ -14,7 +14,7 @@ from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import accept_probability
 
 STUCK = "After warm-up nearly every proposal is rejected."
-CRAWLS = "After warm-up the step is far smaller than it need be."
+STEP_TOO_SMALL = "After warm-up the step is far smaller than it need be."
 UNEVEN = "After warm-up the mass has not evened out the target's scales."
 POWER = "power of the variances in M⁻¹"
 # After a full warm-up at least this share of the draws are moves. Nobody aims below about 0.57.
@@ -33,9 +33,10 @@ _LAST_ROWS = 600
 _LEAST_RATIO_OF_SCALES = 20
 # A mass may leave this share of the scales' range, on a logarithmic scale.
 _SHARE_LEFT_OVER = 0.4
-# A chain learns a wide scale by wandering, so one window of warm-up is sure to gain only this
-# factor with trees, and only the next with paths of a fixed length.
+# A chain learns a wide scale by wandering, so one window of warm-up with trees is sure to gain only
+# this factor.
 _GAIN_OF_TREES = 8
+# With paths of a fixed length, it is sure to gain only this factor.
 _GAIN_OF_PATHS = 2
 # Noise does not make M⁻¹ follow a lower power of the variances than this.
 _INVERTED = -0.25
@@ -47,26 +48,26 @@ _MOST_COORDINATES = 200
 _lost = partial(Finding, basis=Basis.THRESHOLD, hint="warm-up-lost")
 
 
-@chainwise("warm-up", needs="driver", bets=False)
+@chainwise("warm-up", needs="driver", is_statistical=False)
 def warm_up(run: DriverRun, history: History) -> Events:
     """One chain may be unlucky, so a failure needs them all, unless luck cannot explain it."""
     if run.driven.warmup < SHORT_WARMUP or run.plan.extreme:
         return
     full = run.driven.warmup >= FULL_WARMUP
     standard = not run.session.sampler.own_problems
+    # A short warm-up ends at a rough step size, so one chain shows nothing.
     if not full and len(run.draws) == 1:
-        return  # a short warm-up ends at a rough step size
-    shares = run.moved.mean(axis=1)
+        return
+    rates = run.moved.mean(axis=1)
     what = "of the draws are moves"
-    if shares.max() < (
-        least := _LEAST_ACCEPTANCE_AFTER_FULL if full and standard else _LEAST_ACCEPTANCE
-    ):
-        yield _lost(STUCK, {}, float(shares.max()), least, what)
-    elif full and standard and shares.min() < _LEAST_ACCEPTANCE:
-        chain = int(shares.argmin())
-        yield _lost(STUCK, {"chain": chain + 1}, float(shares[chain]), _LEAST_ACCEPTANCE, what)
+    least = _LEAST_ACCEPTANCE_AFTER_FULL if full and standard else _LEAST_ACCEPTANCE
+    if rates.max() < least:
+        yield _lost(STUCK, {}, float(rates.max()), least, what)
+    elif full and standard and rates.min() < _LEAST_ACCEPTANCE:
+        chain = int(rates.argmin())
+        yield _lost(STUCK, {"chain": chain + 1}, float(rates[chain]), _LEAST_ACCEPTANCE, what)
     elif full:
-        yield from _crawls(run) if standard else ()
+        yield from _step_too_small(run) if standard else ()
         if run.session.settings.mass != "identity":
             if not run.chains:
                 return
@@ -74,21 +75,22 @@ def warm_up(run: DriverRun, history: History) -> Events:
         yield Passed(run.moved.size)
 
 
-def _crawls(run: DriverRun) -> Events:
+def _step_too_small(run: DriverRun) -> Events:
     if len(run.audits) < len(run.draws):
         return
-    walks = [audit.observation.transitions.trajectories for audit in run.audits.values()]
+    by_chain = [audit.observation.transitions.trajectories for audit in run.audits.values()]
     errors = [
-        paths.energy_error[np.isfinite(paths.step_error)[paths.transition]] for paths in walks
+        paths.energy_error[np.isfinite(paths.step_error)[paths.transition]] for paths in by_chain
     ]
     acceptance = min(float(accept_probability(each, FLOAT64).mean()) for each in errors)
     late = run.warm_up_steps(_LAST_ROWS, _LAST_ROWS)[1]
     step_size = max(audit.observation.problem.step_size for audit in run.audits.values())
     shrunk = len(late) and np.median(late) > _SHRINKAGE * step_size
-    if acceptance > (most := _MOST_ACCEPTANCE_IF_SHRUNK if shrunk else _MOST_ACCEPTANCE):
+    most = _MOST_ACCEPTANCE_IF_SHRUNK if shrunk else _MOST_ACCEPTANCE
+    if acceptance > most:
         witness = {"step size": step_size}
         witness |= {"late in warm-up": float(np.median(late))} if shrunk else {}
-        yield _lost(CRAWLS, witness, acceptance, most, "acceptance along its paths")
+        yield _lost(STEP_TOO_SMALL, witness, acceptance, most, "acceptance along its paths")
 
 
 def _uneven(run: DriverRun) -> Events:
