@@ -1,1 +1,1 @@
-"""What the checks have won, refuted and measured, added up under one false-alarm bound."""
+"""The checks' e-values, failures and measurements, added up under one false-alarm bound."""

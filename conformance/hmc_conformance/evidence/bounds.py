@@ -10,8 +10,10 @@ from hmc_conformance.schema import Bound
 from hmc_reference.arithmetic import Floats
 
 POOL = "all problems together"
+# Each interval has this confidence level.
 _CONFIDENCE = 0.95
-_WIDEST = 1  # a wider interval says nothing
+# An interval this wide says nothing, so it is not reported.
+_USELESS_WIDTH = 1
 
 
 class Estimates:
@@ -20,8 +22,11 @@ class Estimates:
         self._limits: dict[str, float] = {}
 
     def add(self, problem: str, errors: ErrorSums) -> None:
-        self._limits[errors.quantity], by_problem = errors.limit, self._sums[errors.quantity]
-        for where in (POOL, problem) if errors.sums[0] else ():
+        self._limits[errors.quantity] = errors.limit
+        by_problem = self._sums[errors.quantity]
+        if not errors.sums[0]:
+            return
+        for where in (POOL, problem):
             by_problem[where] = by_problem.get(where, np.zeros(3)) + errors.sums
 
     def means(self, where: str) -> dict[str, float]:
@@ -40,7 +45,7 @@ class Estimates:
                         quantity=quantity, problem=where, low=low, high=high, confidence=_CONFIDENCE
                     )
                 )
-        return [bound for bound in bounds if bound.high - bound.low < _WIDEST]
+        return [bound for bound in bounds if bound.high - bound.low < _USELESS_WIDTH]
 
     def count(self, quantity: str) -> float:
         return float(self._sums[quantity].get(POOL, [0])[0])

@@ -66,10 +66,10 @@ class Effects:
 def _clearest(problem: str, step_size: float, effects: EffectSums) -> Effect:
     chains, weight, total, squared_weight, cross, squares = effects.sums
     mean = total / weight
-    scatter = np.abs(squares - 2 * mean * cross + mean**2 * squared_weight)
+    residual_squares = np.abs(squares - 2 * mean * cross + mean**2 * squared_weight)
     # A quantity that is the only one of its kind is a mean over all the coordinates.
     prior = _PRIOR_VARIANCE * effects.peers / effects.peers.max()
-    noise = np.sqrt(scatter / weight**2 + prior / (chains * weight))
+    noise = np.sqrt(residual_squares / weight**2 + prior / (chains * weight))
     # This is the likelihood ratio statistic. The largest of n is about 2 log n by chance alone.
     statistic = chains * np.log1p((mean / noise) ** 2 / chains)
     scores = np.nan_to_num(statistic - 2 * np.log(effects.peers), nan=-np.inf)

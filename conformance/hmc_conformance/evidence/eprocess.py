@@ -41,7 +41,8 @@ def _log_growth(e_values: Floats) -> Floats:
     rows, count = e_values.shape
     if not count:
         return np.zeros((len(BETTING_FRACTIONS), rows))
-    gains = np.ones((rows, count + -count % _BLOCK))
+    padded_count = _BLOCK * math.ceil(count / _BLOCK)
+    gains = np.ones((rows, padded_count))
     np.minimum(e_values, _LARGEST_E_VALUE, out=gains[:, :count])
     gains -= 1
     blocks = gains.reshape(rows, _BLOCK, gains.shape[1] // _BLOCK)
@@ -60,15 +61,15 @@ def _labels_and_shares(
     return tuple(np.repeat(names, widths).tolist()), -np.log(shares)
 
 
-class LogWealth(NamedTuple):
+class LogMartingales(NamedTuple):
     """The logarithm of each test martingale, by betting fraction and row. Each row has a label."""
 
     labels: tuple[str, ...]
     log_shares: Floats
-    log_wealth: Floats
+    logs: Floats
 
     @classmethod
-    def of(cls, by_label: dict[str, Floats]) -> LogWealth:
+    def of(cls, by_label: dict[str, Floats]) -> LogMartingales:
         """Each label gets an equal share, and splits it among its rows and the fractions."""
         # Neighbours with as many observations are taken together, to save on small calls.
         alike = groupby(by_label.values(), key=lambda rows: rows.shape[1])
@@ -76,34 +77,34 @@ class LogWealth(NamedTuple):
         labels, log_shares = _labels_and_shares(tuple(by_label), tuple(map(len, by_label.values())))
         return cls(labels, log_shares, np.concatenate(growth, axis=1))
 
-    def then(self, later: LogWealth) -> LogWealth:
+    def then(self, later: LogMartingales) -> LogMartingales:
         if later.labels != self.labels:
             raise ValueError("a check changed its alternatives, which is a fault in the suite")
-        return self._plus(later.log_wealth)
+        return self._plus(later.logs)
 
-    def forfeit(self, count: int) -> LogWealth:
+    def forfeit(self, count: int) -> LogMartingales:
         """As if that many more e-values had been 0, which is valid whatever they really were."""
         if not count:
             return self
         with np.errstate(divide="ignore"):
             return self._plus(count * np.log1p(-BETTING_FRACTIONS)[:, None])
 
-    def less(self, penalties: Mapping[str, float]) -> LogWealth:
+    def less(self, penalties: Mapping[str, float]) -> LogMartingales:
         """`penalties` gives logarithms by label."""
         if not any(penalties.values()):
             return self
         return self._plus(-np.array([penalties.get(label, 0) for label in self.labels]))
 
     def log_value(self) -> float:
-        weighted = self.log_wealth + self.log_shares
+        weighted = self.logs + self.log_shares
         best = weighted.max()
         return float(best) + math.log(np.exp(weighted - best).sum())
 
     def strongest(self) -> str:
-        return self.labels[int((self.log_wealth + self.log_shares).max(axis=0).argmax())]
+        return self.labels[int((self.logs + self.log_shares).max(axis=0).argmax())]
 
-    def _plus(self, logs: Floats) -> LogWealth:
-        return LogWealth(self.labels, self.log_shares, self.log_wealth + logs)
+    def _plus(self, change: Floats) -> LogMartingales:
+        return LogMartingales(self.labels, self.log_shares, self.logs + change)
 
 
 class EProcess:
@@ -115,18 +116,19 @@ class EProcess:
 
     def __init__(self, shares: dict[str, float]) -> None:
         self._log_shares = {place: math.log(share) for place, share in shares.items()}
-        self.wealth: dict[str, LogWealth] = {}
+        self.martingales: dict[str, LogMartingales] = {}
         self.log_values: dict[str, float] = {}
         self._void: set[str] = set()
-        self._by_step: dict[tuple[str, float], LogWealth] = {}
+        self._by_step: dict[tuple[str, float], LogMartingales] = {}
         self.peak = -np.inf
 
-    def add(self, places: Iterable[str], later: LogWealth) -> None:
+    def add(self, places: Iterable[str], later: LogMartingales) -> None:
         for place in set(places) - self._void:
-            self._set(place, self.wealth[place].then(later) if place in self.wealth else later)
+            earlier = self.martingales.get(place)
+            self._set(place, earlier.then(later) if earlier else later)
         self.peak = max(self.peak, self.log_value())
 
-    def attribute(self, problem_and_step: tuple[str, float], later: LogWealth) -> None:
+    def attribute(self, problem_and_step: tuple[str, float], later: LogMartingales) -> None:
         earlier = self._by_step.get(problem_and_step)
         self._by_step[problem_and_step] = earlier.then(later) if earlier else later
 
@@ -137,7 +139,7 @@ class EProcess:
 
     def forfeit(self, places: Iterable[str], count: int) -> None:
         for place in self.log_values.keys() & set(places):
-            self._set(place, self.wealth[place].forfeit(count))
+            self._set(place, self.martingales[place].forfeit(count))
 
     def void(self, places: Iterable[str]) -> None:
         """The test martingales there become 0, and stay so."""
@@ -146,15 +148,15 @@ class EProcess:
             self.log_values.pop(place, None)
 
     def weighted(self, place: str) -> float:
-        return self.wealth[place].log_value() + self._log_shares[place]
+        return self.martingales[place].log_value() + self._log_shares[place]
 
     def log_value(self) -> float:
         terms = (value + self._log_shares[at] for at, value in sorted(self.log_values.items()))
         return float(np.logaddexp.reduce([-np.inf, *terms]))
 
-    def _set(self, place: str, wealth: LogWealth) -> None:
-        self.wealth[place] = wealth
-        self.log_values[place] = wealth.log_value()
+    def _set(self, place: str, martingales: LogMartingales) -> None:
+        self.martingales[place] = martingales
+        self.log_values[place] = martingales.log_value()
 
 
 def confidence_interval(sums: Floats, limit: float, confidence: float) -> tuple[float, float]:
@@ -164,8 +166,7 @@ def confidence_interval(sums: Floats, limit: float, confidence: float) -> tuple[
     """
     count, total, squares = sums
     fractions = 0.9 / 2.0 ** np.arange(16)
-    cost = (
-        np.log(2 * len(fractions) / (1 - confidence)) + _curvature(fractions) * squares / limit**2
-    )
+    log_threshold = np.log(2 * len(fractions) / (1 - confidence))
+    cost = log_threshold + _curvature(fractions) * squares / limit**2
     radius = limit * (cost / fractions).min()
     return max(-limit, (total - radius) / count), min(limit, (total + radius) / count)

@@ -41,13 +41,13 @@ class CheckEvidence:
     def add(self, problem: str, step_size: float, event: Event, places: Collection[str]) -> None:
         """`places` name the test martingales that this round's e-values multiply."""
         match event:
-            case LogFactors(wealth, variants, hints, witness):
+            case LogFactors(growth, variants, hints, witness):
                 self._hints |= hints
                 self._witness |= witness
                 self._problem_of |= {place: problem for place in places if place != POOL}
                 for variant in variants:
-                    self.variants[variant].add(places, wealth)
-                    self.variants[variant].attribute((problem, step_size), wealth)
+                    self.variants[variant].add(places, growth)
+                    self.variants[variant].attribute((problem, step_size), growth)
             case Finding() if not self.failure:
                 self.failure = replace(self._located(event), problem=problem)
             case ErrorSums():
@@ -79,13 +79,14 @@ class CheckEvidence:
 
     def _statistical_failure(self, spent: int) -> Finding:
         process = self.weakest
-        log_values = {place: wealth.log_value() for place, wealth in sorted(process.wealth.items())}
+        by_place = sorted(process.martingales.items())
+        log_values = {place: martingales.log_value() for place, martingales in by_place}
         best = max(log_values, key=process.weighted)
         single = max((place for place in log_values if place != POOL), key=log_values.__getitem__)
         problem = self._problem_of[single]
         self.origin = problem, process.most_informative_step(problem)
         is_pooled = best == POOL and log_values[single] <= _MOST_OF_THE_EVIDENCE * log_values[POOL]
-        summary = label = process.wealth[best].strongest()
+        summary = label = process.martingales[best].strongest()
         witness: dict[str, Any] = {"transitions": spent}
         if effect := self._effects.clearest(None if is_pooled else problem):
             problem = effect.problem

@@ -23,10 +23,12 @@ from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
 _SETTLING_BATCHES = 6
 # Two points of a plotted curve are at least this ratio of transitions apart.
 _CURVE_SPACING = 1.1
-# An e-process gives these weights to its test martingales: one across all the problems, one on
-# each, and one on each at its own step size, so that other steps cannot dilute what that shows.
+# An e-process gives this weight to the test martingales that run across all the problems.
 _POOL_WEIGHT = 1 / 2
+# It splits this weight among those that run on one problem each.
 _PROBLEM_WEIGHT = 3 / 8
+# It splits this weight among those that run on one problem at its own step size, so that other
+# steps cannot dilute what that shows.
 _GIVEN_STEP_WEIGHT = 1 / 8
 
 
@@ -42,14 +44,14 @@ def _at_given_step(problem: str) -> str:
 
 
 def false_alarm_shares(obligations: Collection[str], absent: Collection[Need]) -> dict[str, float]:
-    """δ is split evenly among the obligations that can bet, and then among each one's checks."""
-    betting = {
+    """δ is split evenly among the obligations with statistical checks, then among those checks."""
+    statistical = {
         name: each.obligation
         for name, each in CHAINWISE.items()
         if each.is_statistical and each.obligation in obligations and each.needs not in absent
     }
-    counts = Counter(betting.values())
-    return {name: 1 / counts[obligation] / len(counts) for name, obligation in betting.items()}
+    counts = Counter(statistical.values())
+    return {name: 1 / counts[obligation] / len(counts) for name, obligation in statistical.items()}
 
 
 class RunEvidence:
@@ -115,8 +117,9 @@ class RunEvidence:
     def lose_trace(self, source: Source) -> None:
         """A round was unreadable, perhaps for what it held. So the audit's evidence is void."""
         for each in self._through(source.batch):
-            for process in each.variants.values() if each.check.needs == "paths" else ():
-                process.void(self._places(source, given_step=True))
+            if each.check.needs == "paths":
+                for process in each.variants.values():
+                    process.void(self._places(source, given_step=True))
 
     def forfeit(self, source: Source, refusal: Refusal, given_step: bool) -> None:
         """The sampler raised, perhaps for what those chains held. So their e-values are 0."""
@@ -258,7 +261,8 @@ class RunEvidence:
 
     def _places(self, source: Source, given_step: bool) -> list[str]:
         pool = [POOL] if self._pooled[source.problem] else []
-        return [source.problem, *pool, *[_at_given_step(source.problem)] * given_step]
+        at_step = [_at_given_step(source.problem)] if given_step else []
+        return [source.problem, *pool, *at_step]
 
     def _trusted(self) -> Iterator[tuple[bool, CheckEvidence]]:
         misread = self.misread()

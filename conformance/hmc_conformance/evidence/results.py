@@ -18,7 +18,7 @@ from hmc_conformance.checks.registry import (
     SufficientStatistics,
 )
 from hmc_conformance.evidence.effects import EffectSums
-from hmc_conformance.evidence.eprocess import LogWealth
+from hmc_conformance.evidence.eprocess import LogMartingales
 from hmc_conformance.findings import Finding
 from hmc_conformance.trace.driver import DriverRun
 from hmc_conformance.trace.observation import Observation
@@ -28,7 +28,7 @@ from hmc_reference.arithmetic import Floats
 class LogFactors(NamedTuple):
     """Of `EValues`: what the logarithm of each test martingale gained."""
 
-    wealth: LogWealth
+    growth: LogMartingales
     variants: tuple[str, ...]
     hints: Mapping[str, CauseId]
     witness: Mapping[str, Any]
@@ -75,10 +75,12 @@ def _condensed(
         if isinstance(event, EValues):
             # Two e-values from the same draws are dependent, so their product is not one.
             if not CHAINWISE[name].is_statistical or covered & set(event.variants):
-                raise ValueError(f"the check {name} bets more than its share of the bound allows")
+                raise ValueError(
+                    f"the check {name} uses more than its share of the false-alarm bound"
+                )
             covered.update(event.variants)
-            wealth = LogWealth.of(event.by_label).less(event.penalties).forfeit(event.forfeits)
-            yield LogFactors(wealth, event.variants, dict(event.hints), dict(event.witness))
+            growth = LogMartingales.of(event.by_label).less(event.penalties).forfeit(event.forfeits)
+            yield LogFactors(growth, event.variants, dict(event.hints), dict(event.witness))
         elif isinstance(event, Errors):
             values = event.values
             sums = np.array([len(values), values.sum(), values @ values])

@@ -13,7 +13,7 @@ from hmc_conformance.checks.chains.acceptance import BARKER, DRIFTING, METROPOLI
 from hmc_conformance.checks.chains.transition import WAYS
 from hmc_conformance.checks.registry import CHAINWISE, EValues
 from hmc_conformance.evalues import normality
-from hmc_conformance.evidence.eprocess import LogWealth, confidence_interval
+from hmc_conformance.evidence.eprocess import LogMartingales, confidence_interval
 
 FAMILY = {"claim": "hmc-family", "budget": 8000}
 
@@ -118,7 +118,7 @@ def test_the_evidence_obeys_villes_inequality_and_grows_on_an_unfair_game(mean, 
         total = None
         highest = -np.inf
         for e_values in rng.exponential(mean, (30, 1, 100)):
-            evidence = LogWealth.of({"high": e_values})
+            evidence = LogMartingales.of({"high": e_values})
             total = total.then(evidence) if total else evidence
             highest = max(highest, total.log_value())
         crossed.append(highest >= np.log(1 / 0.05))
@@ -128,7 +128,7 @@ def test_the_evidence_obeys_villes_inequality_and_grows_on_an_unfair_game(mean, 
 @pytest.mark.parametrize("e_value", [np.nan, -0.5])
 def test_a_broken_e_value_is_never_a_pass(e_value):
     with pytest.raises(FloatingPointError):
-        LogWealth.of({"broken": np.array([[1, e_value]])})
+        LogMartingales.of({"broken": np.array([[1, e_value]])})
 
 
 def test_a_confidence_sequence_holds_the_mean_at_all_times_and_narrows():
