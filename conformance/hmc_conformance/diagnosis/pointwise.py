@@ -60,7 +60,7 @@ def _fit(views: list[Exact], probe: Probe, answer: Callable[[Case, Floats], Floa
 
 
 def _is_fair(case: Case) -> bool:
-    return case.gentle if case.setup.generated else case.tame and case.inside
+    return case.gentle if case.setup.generated else case.stable and case.inside
 
 
 def _ends(probe: Probe) -> list[Exact]:
@@ -97,7 +97,7 @@ def _alphas(probe: Probe) -> list[Exact]:
     energy_tolerances = []
     for case in (case for group in probe.search.groups("steep") for case in group):
         end = probe.integrate(case.setup, case.start) if shows_path else case.path[-1]
-        if case.tame and case.inside and case.is_near(end):
+        if case.stable and case.inside and case.is_near(end):
             ends = np.array([[case.start], [end]])
             q, p = halves(ends)
             whitening = whitening_of(case.problem)

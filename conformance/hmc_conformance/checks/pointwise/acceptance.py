@@ -19,12 +19,13 @@ UNDEFINED = doubt(
 
 
 def disagreement(probe: Probe, case: Case) -> CaseResult:
-    walled = bool(case.problem.wall) or not case.inside
-    if (walled or not case.setup.generated) and case.marginal:
+    has_boundary = bool(case.problem.wall) or not case.inside
+    if (has_boundary or not case.setup.generated) and case.marginal:
         return None
-    alpha, floor = probe.alpha(case.setup, case.start), SAFETY * probe.unit("accept_probability")
+    alpha = probe.alpha(case.setup, case.start)
+    floor = SAFETY * probe.unit("accept_probability")
     raised = np.isnan(alpha) and ("accept_probability", case.setup) in probe.raised
-    if raised and (walled or not case.tame):
+    if raised and (has_boundary or not case.stable):
         return None
     energy_error = case.energies[-1] - case.energies[0]
     witness = {"alpha": alpha, "oracle_energy_error": energy_error}
@@ -34,10 +35,12 @@ def disagreement(probe: Probe, case: Case) -> CaseResult:
         witness |= {"oracle_alpha": 0}
         measurement = Measurement(abs(alpha), floor, witness, complaint, hint=hint)
         return UNDEFINED if np.isnan(alpha) else measurement
-    gave_up = not alpha > 0 and not np.isfinite(case.energies).all()  # at a wall, in mid-path
-    if gave_up or not case.tame:
+    # A sampler may give up a path that leaves the support before its end.
+    gave_up = not alpha > 0 and not np.isfinite(case.energies).all()
+    if gave_up or not case.stable:
         return None
-    if not (allowed := floor * case.bounds.energy + case.target_noise[-1]) < COARSEST:
+    allowed = floor * case.bounds.energy + case.target_noise[-1]
+    if not allowed < COARSEST:
         return None
     witness |= {"oracle_alpha": case.alpha}
     return Measurement(abs(alpha - case.alpha), allowed * case.alpha + floor, witness)

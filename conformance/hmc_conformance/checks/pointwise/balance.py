@@ -6,14 +6,14 @@ from hmc_conformance.checks.pointwise.judge import CaseResult, Rule, is_excess
 from hmc_conformance.checks.pointwise.kinetic import OTHER_KINETIC, excuse
 from hmc_conformance.checks.pointwise.moves import weigh
 from hmc_conformance.checks.pointwise.probe import Probe
-from hmc_conformance.checks.pointwise.strain import strained_groups
+from hmc_conformance.checks.pointwise.stress import stressed_groups
 from hmc_conformance.checks.registry import pointwise
 from hmc_conformance.findings import Finding
 from hmc_conformance.samplers.sampler import Sampler
 
 
 def imbalance(probe: Probe, case: Case) -> CaseResult:
-    """A Jacobian is dear to measure, so that is left to `unit-jacobian` unless it is needed."""
+    """A Jacobian is expensive, so it is left to `unit-jacobian` unless it is needed here."""
     measurement = weigh(probe, case)
     if not is_excess(measurement):
         return measurement
@@ -22,10 +22,11 @@ def imbalance(probe: Probe, case: Case) -> CaseResult:
     if volume := log_volume(probe, case):
         measurement = weigh(probe, case, volume)
     elif not probe.is_leapfrog and volume_error(probe, case, case.start) is None:
-        return None  # a Jacobian that could not be measured might explain it
-    return (
-        (excuse(probe, case, measurement) or measurement) if is_excess(measurement) else measurement
-    )
+        # A Jacobian that could not be measured might explain the imbalance.
+        return None
+    if not is_excess(measurement):
+        return measurement
+    return excuse(probe, case, measurement) or measurement
 
 
 @pointwise("detailed-balance", needs=("integrate", "accept_probability"))
@@ -38,5 +39,5 @@ def detailed_balance(sampler: Sampler) -> Finding:
         holds="Each move was in balance with its reverse",
         broken="A move and its reverse are out of balance: α exp(-H) differs at the two ends.",
         reach="steep",
-        more=strained_groups,
+        more=stressed_groups,
     ).judge(sampler)

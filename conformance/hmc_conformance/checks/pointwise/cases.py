@@ -15,12 +15,17 @@ from hmc_reference.arithmetic import Floats
 
 Reach = Literal["smooth", "steep", "harsh"]
 
+# The oracle works to this many decimal digits.
 DIGITS = 30
 # Error bounds are first order, so one above this share of the spread supports no conclusion.
 COARSEST = 0.01
-NOISE_MARGIN = 30  # an error is put down to rounding up to this many times the measured noise
-_GENTLEST = 1.2  # ε times the highest frequency, up to which a fixed-point iteration contracts
-_NUDGE = 1e-3  # of the spread: far more than rounding moves a point, and far less than a step
+# An error is put down to rounding up to this many times the measured noise.
+NOISE_MARGIN = 30
+# A fixed-point iteration contracts if ε times the highest frequency is below this.
+_CONTRACTION_LIMIT = 1.2
+# A start is perturbed by this fraction of the spread. That is far more than rounding moves a point,
+# and far less than a step.
+_PERTURBATION = 1e-3
 
 
 class Setup:
@@ -33,7 +38,9 @@ class Setup:
     def __init__(
         self, problem: Problem, scale: Floats, generated: bool, guide: Problem | None = None
     ) -> None:
-        self.problem, self.scale, self.generated = problem, scale, generated
+        self.problem = problem
+        self.scale = scale
+        self.generated = generated
         self.guide = guide or problem
         self.flip: Floats = np.repeat([1.0, -1.0], problem.dimension)
         self._others: dict[tuple[float, bool], Setup] = {}
@@ -51,7 +58,8 @@ class Setup:
 
     def at_step(self, step_size: float, keep_guide: bool = True) -> Setup:
         """At about that step size. Each is made once, because adapters cache by identity."""
-        key = step_size, keep_guide = float(f"{step_size:.3g}"), keep_guide
+        step_size = float(f"{step_size:.3g}")
+        key = step_size, keep_guide
         if key not in self._others:
             guide = self.guide if keep_guide else self.guide.with_step_size(step_size)
             problem = self.problem.with_step_size(step_size)
@@ -61,8 +69,11 @@ class Setup:
 
 class Case:
     def __init__(self, setup: Setup, scores: Sequence[float], start: Floats) -> None:
-        self.setup, self.problem, self.scale = setup, setup.problem, setup.scale
-        self.scores, self.start = scores, start
+        self.setup = setup
+        self.problem = setup.problem
+        self.scale = setup.scale
+        self.scores = scores
+        self.start = start
 
     def on(self, setup: Setup) -> Case:
         """The same start, at another step size."""
@@ -100,7 +111,7 @@ class Case:
         return conditioning(self.sensitivity)
 
     @cached_property
-    def tame(self) -> bool:
+    def stable(self) -> bool:
         """The path does not diverge and ends inside any wall, so it has `bounds`."""
         inside = self.energies[np.isfinite(self.energies)]
         ends_inside = np.isfinite(self.energies[-1]) and self.is_near(self.path)
@@ -114,17 +125,19 @@ class Case:
     @cached_property
     def gentle(self) -> bool:
         """Other integrators should manage this path too."""
-        highest = _GENTLEST / self.setup.guide.step_size
-        return self.tame and self.inside and self.sensitivity.curvature() < highest**2
+        highest = _CONTRACTION_LIMIT / self.setup.guide.step_size
+        return self.stable and self.inside and self.sensitivity.curvature() < highest**2
 
     @cached_property
     def marginal(self) -> bool:
         """Whether rounding could decide if the path meets a wall, or if it diverges."""
         signs = np.random.default_rng(0).choice([-1, 1], (4, len(self.start)))
-        starts = self.start + _NUDGE * self.scale * np.vstack([0 * self.start, signs, -signs])
+        starts = self.start + _PERTURBATION * self.scale * np.vstack(
+            [0 * self.start, signs, -signs]
+        )
         energies = self.setup.energy(self._path(starts))
-        fates = [energies[-1] - energies[0] < DIVERGENCE, np.isfinite(energies).all(axis=0)]
-        return any(fate.any() and not fate.all() for fate in fates)
+        outcomes = [energies[-1] - energies[0] < DIVERGENCE, np.isfinite(energies).all(axis=0)]
+        return any(outcome.any() and not outcome.all() for outcome in outcomes)
 
     @cached_property
     def target_noise(self) -> Floats:
@@ -157,14 +170,16 @@ def halves(z: Floats) -> tuple[Floats, Floats]:
 
 
 def noise(function: Callable[[Floats], Floats], case: Case) -> Floats:
-    """The rounding noise in each output of a black box: its scatter about a quartic on a line.
+    """The rounding noise in each output of a black box: its residuals from a quartic on a line.
 
     A fault is smooth, and rounding is not. So this sees the sampler's own precision and
     conditioning, whatever dtype it returns. The points are uneven, or the errors could line up.
     """
     rng = np.random.default_rng(0)
-    offsets, direction = rng.uniform(-1, 1, 14), rng.uniform(0.5, 1, len(case.start))
-    values = np.array([function(case.start + _NUDGE * t * direction * case.scale) for t in offsets])
+    offsets = rng.uniform(-1, 1, 14)
+    direction = rng.uniform(0.5, 1, len(case.start))
+    points = [case.start + _PERTURBATION * offset * direction * case.scale for offset in offsets]
+    values = np.array([function(point) for point in points])
     basis = np.linalg.qr(np.vander(offsets, 5)).Q
     values = values - values[0]
     return np.asarray(abs(values - basis @ (basis.T @ values)).max(axis=0))

@@ -13,13 +13,19 @@ from hmc_conformance.checks.pointwise.moves import LogVolume
 from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_reference.arithmetic import Floats
 
-STEPS = 2.0 ** -np.arange(2, 14)  # as shares of the spread
+# These are the steps of the finite differences, as fractions of the spread.
+STEPS = 2.0 ** -np.arange(2, 14)
+# Richardson's table has this many orders.
 ORDERS = 4
-# Neighbouring steps can agree by chance, and near a kink they all share part of the error.
+# The truncation error is taken to be this many times the change between neighbouring steps. They
+# can agree by chance, and near a kink they all share part of the error.
 TRUNCATION_MARGIN = 10
-# A whole Jacobian costs about 30 d paths, so in many dimensions a few directions are tried first.
+# A whole Jacobian costs about 30 d paths, so in many dimensions this many directions come first.
 _DIRECTIONS = 8
-_MOST_DIMENSIONS, _MOST_WORK = 60, 2000  # d, and d × L, for a whole Jacobian
+# A whole Jacobian is measured only up to this dimension d.
+_MOST_DIMENSIONS = 60
+# It is also measured only if d × L is at most this.
+_MOST_WORK = 2000
 
 
 class Estimate(NamedTuple):
@@ -38,7 +44,8 @@ def differentiate(function: Callable[[Floats], Floats], z: Floats, rounding: Flo
     best = Estimate(np.eye(len(rounding), len(z)), np.full((len(rounding), len(z)), np.inf))
     table: list[list[Floats]] = [[] for _ in range(ORDERS)]
     for step in STEPS:
-        floor = np.outer(rounding / step, np.ones(len(z)))  # of the estimate at twice this step
+        # This is the rounding error in the estimate at twice this step.
+        floor = np.outer(rounding / step, np.ones(len(z)))
         if floor.sum() > best.error.sum() / 2:
             break
         columns = [function(z + shift) - function(z - shift) for shift in step * np.eye(len(z))]
@@ -58,20 +65,22 @@ def volume_error(probe: Probe, case: Case, z: Floats) -> Measurement | None:
     problem = case.problem
     if len(z) > _DIRECTIONS:
         form = form_error(probe, case, z)
-        if not (form and form.fails):  # a symplectic map preserves volume
+        # A symplectic map preserves volume.
+        if not (form and form.fails):
             return form and form._replace(witness={"determinant": 1})
         if problem.dimension > min(_MOST_DIMENSIONS, _MOST_WORK / problem.num_steps):
             return None
     matrix, error = _jacobian(probe, case, z, np.eye(len(z)))
     left, singular, right = np.linalg.svd(matrix)
     others = [np.delete(singular, i).prod() for i in range(len(singular))]
-    cofactors = abs(left * others @ right)  # unlike det J · J⁻ᵀ, defined for a singular J too
+    # Unlike det J · J⁻ᵀ, this is defined for a singular J too.
+    cofactors = abs(left * others @ right)
     determinant = np.linalg.det(matrix)
     allowed = (cofactors * error).sum() + error.sum() ** 2
     measurement = Measurement(
         float(abs(abs(determinant) - 1)), float(allowed), {"determinant": determinant}
     )
-    return _settled(probe, case, measurement, error)
+    return _with_solver_error(probe, case, measurement, error)
 
 
 def log_volume(probe: Probe, case: Case) -> LogVolume | None:
@@ -79,11 +88,9 @@ def log_volume(probe: Probe, case: Case) -> LogVolume | None:
     if (measurement := volume_error(probe, case, case.start)) is None:
         return None
     size = abs(measurement.witness["determinant"])
-    return (
-        LogVolume(np.log(size), measurement.allowed / size)
-        if size > 10 * measurement.allowed
-        else None
-    )
+    if not size > 10 * measurement.allowed:
+        return None
+    return LogVolume(np.log(size), measurement.allowed / size)
 
 
 def form_error(probe: Probe, case: Case, z: Floats) -> Measurement | None:
@@ -94,21 +101,24 @@ def form_error(probe: Probe, case: Case, z: Floats) -> Measurement | None:
         q, p = halves(np.random.default_rng(0).standard_normal((_DIRECTIONS // 2, len(z))))
         directions = np.block([[q, p], [p, -q]]).T / np.sqrt(len(z))
     matrix, error = _jacobian(probe, case, z, directions)
-    areas = np.multiply(*halves(case.scale))  # Ω, in coordinates of unit spread
+    # These are the entries of Ω, in coordinates of unit spread.
+    areas = np.multiply(*halves(case.scale))
 
     def crossed(left: Floats, right: Floats) -> Floats:
         return np.asarray(halves(left.T)[0] * (areas / areas.max()) @ halves(right.T)[1].T)
 
-    change, sizes = crossed(matrix, matrix) - crossed(directions, directions), abs(matrix) + error
+    change = crossed(matrix, matrix) - crossed(directions, directions)
+    sizes = abs(matrix) + error
     allowed = crossed(sizes, error) + crossed(error, sizes)
     measurement = Measurement.worst(
         change - change.T, np.full_like(change, (allowed + allowed.T).max())
     )
-    return _settled(probe, case, measurement, error)
+    return _with_solver_error(probe, case, measurement, error)
 
 
 def _jacobian(probe: Probe, case: Case, z: Floats, directions: Floats) -> Estimate:
-    integrate, scale = partial(probe.integrate, case.setup), case.scale
+    integrate = partial(probe.integrate, case.setup)
+    scale = case.scale
     rounding = 2 * probe.unit("integrate") * case.bounds.forward + 4 * noise(integrate, case)
     origin = np.zeros(directions.shape[1])
     return differentiate(
@@ -116,7 +126,7 @@ def _jacobian(probe: Probe, case: Case, z: Floats, directions: Floats) -> Estima
     )
 
 
-def _settled(
+def _with_solver_error(
     probe: Probe, case: Case, measurement: Measurement, error: Floats
 ) -> Measurement | None:
     if measurement.fails:

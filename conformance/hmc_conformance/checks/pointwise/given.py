@@ -10,8 +10,11 @@ from hmc_conformance.checks.pointwise.points import TypicalPoints, typical_point
 from hmc_conformance.problem_file import build_problem
 from hmc_conformance.problems.problem import Problem
 
-MOST_STEPS = 1000  # a check runs several hundred paths
+# A check runs several hundred paths, so it skips a problem with more steps than this.
+MOST_STEPS = 1000
+# Each problem gives this many cases.
 _CASES = 12
+# The search for a step that other integrators can manage has this many trials.
 _HALVINGS = 10
 
 
@@ -19,7 +22,8 @@ class GivenSearch:
     """The same points serve every check, and nothing is shrunk."""
 
     def __init__(self, problems: Sequence[Problem], seed: int) -> None:
-        self._seed, self._groups = seed, list[list[Case]]()
+        self._seed = seed
+        self._groups: list[list[Case]] = []
         self._points: dict[object, TypicalPoints] = {}
         self.obstacle = "No problem was given."
         for problem in problems:
@@ -38,7 +42,7 @@ class GivenSearch:
     def groups(self, reach: Reach = "smooth") -> list[list[Case]]:
         return self._groups
 
-    def to_strain(self) -> list[list[Case]]:
+    def to_stress(self) -> list[list[Case]]:
         return self.gentle_groups
 
     @cached_property
@@ -47,9 +51,11 @@ class GivenSearch:
         return [_made_gentle(group) for group in self._groups]
 
     def others(self, setup: Setup, count: int) -> list[Case]:
-        rng, q = np.random.default_rng([self._seed, count]), self._points[setup.problem.target].q
+        rng = np.random.default_rng([self._seed, count])
+        q = self._points[setup.problem.target].q
         p = setup.problem.reference.momentum(rng.standard_normal((count, q.shape[1])))
-        return [Case(setup, (), z) for z in np.hstack([np.resize(rng.permutation(q), p.shape), p])]
+        starts = np.hstack([np.resize(rng.permutation(q), p.shape), p])
+        return [Case(setup, (), z) for z in starts]
 
     def shrink(self, index: int, case: Case, fails: Callable[[Case], bool]) -> Case:
         return case

@@ -16,9 +16,12 @@ from hmc_conformance.samplers.sampler import Sampler
 from hmc_conformance.schema import Status
 from hmc_reference.arithmetic import Floats
 
-_BLOCKS = 32  # in more dimensions, coordinates are tried a block at a time, and singly if it fails
-_SEGMENTS = 256  # for all blocks together: few blocks get many points
-_NAMED = 4
+# Coordinates are tried in at most this many blocks, and singly if their block fails.
+_MOST_BLOCKS = 32
+# The blocks share this many segments, so with few blocks each gets many.
+_SEGMENTS = 256
+# A message names at most this many coordinates.
+_MOST_NAMED = 4
 _UNIT = "error in the slope, as a share of its usual size"
 
 
@@ -26,7 +29,8 @@ class _Audit:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.rng = np.random.default_rng([seed, 2])
         points = typical_points(problem, self.rng)
-        self.problem, self.names = problem, problem.coordinates
+        self.problem = problem
+        self.names = problem.coordinates
         self.q = points.q[np.isfinite(self.problem.potential(points.q))]
         self.coordinates = np.flatnonzero(~points.discrete)
         self.gradients = self.problem.gradient(self.q) if len(self.q) else self.q
@@ -39,17 +43,18 @@ class _Audit:
     def failures(self) -> Iterator[tuple[int, Floats, Slopes | None]]:
         """Each wrong coordinate, with a point. There are no slopes if it is not finite there."""
         undefined = ~np.isfinite(self.gradients)
-        lost = self.coordinates[undefined[:, self.coordinates].sum(axis=0) > 1]
-        for j in lost:
+        not_finite = self.coordinates[undefined[:, self.coordinates].sum(axis=0) > 1]
+        for j in not_finite:
             yield j, self.q[undefined[:, j].argmax()], None
-        rest = np.setdiff1d(self.coordinates, lost)
-        blocks = np.array_split(rest, min(len(rest), _BLOCKS)) if len(rest) else []
+        rest = np.setdiff1d(self.coordinates, not_finite)
+        blocks = np.array_split(rest, min(len(rest), _MOST_BLOCKS)) if len(rest) else []
         for block in blocks:
             yield from self._in_block(block, self.q[: _SEGMENTS // len(blocks)])
 
     def _in_block(self, block: Integers, points: Floats) -> Iterator[tuple[int, Floats, Slopes]]:
         for q in points:
-            if (slopes := self._along(block, q)) and slopes.fails:
+            slopes = self._along(block, q)
+            if slopes and slopes.fails:
                 found = False
                 for j in block:
                     if confirmed := self._confirmed(j, q):
@@ -64,7 +69,8 @@ class _Audit:
     def _confirmed(self, coordinate: int, q: Floats) -> Slopes | None:
         """A failure must recur at a nearby point."""
         block = np.array([coordinate])
-        if not (slopes := self._along(block, q)) or not slopes.fails:
+        slopes = self._along(block, q)
+        if not (slopes and slopes.fails):
             return None
         beside = self._along(block, q + 1e-3 * self.lengths * (np.arange(len(q)) == coordinate))
         return slopes if beside and beside.fails else None
@@ -82,14 +88,15 @@ def gradient(sampler: Sampler) -> Finding:
     with np.errstate(all="ignore"):
         audits = [_Audit(problem, sampler.settings.seed) for problem in sampler.own_problems]
         for audit in audits:
-            if failures := list(islice(audit.failures(), _NAMED + 1)):
+            if failures := list(islice(audit.failures(), _MOST_NAMED + 1)):
                 return _failure(audit, failures)
     return _no_failure(audits)
 
 
 def _failure(audit: _Audit, failures: list[tuple[int, Floats, Slopes | None]]) -> Finding:
-    (first, q, slopes), names = failures[0], [audit.names[j] for j, _, _ in failures]
-    listed = ", ".join(names[:_NAMED]) + (" and more" if names[_NAMED:] else "")
+    first, q, slopes = failures[0]
+    names = [audit.names[j] for j, _, _ in failures]
+    listed = ", ".join(names[:_MOST_NAMED]) + (" and more" if names[_MOST_NAMED:] else "")
     summary = f"The gradient is not the potential's, in {listed}."
     witness = {"coordinate": int(first), "name": names[0], "q": plain(q)}
     figures: dict[str, Any] = {}
@@ -109,7 +116,7 @@ def _no_failure(audits: list[_Audit]) -> Finding:
     ]
     passed = [slopes for audit in audits for slopes in audit.passed]
     if unjudged or not passed:
-        where = f" in {', '.join(unjudged[:_NAMED])}" if unjudged else ""
+        where = f" in {', '.join(unjudged[:_MOST_NAMED])}" if unjudged else ""
         return _finding(
             "skip", f"The potential is too rough or too noisy to take its slope{where}."
         )

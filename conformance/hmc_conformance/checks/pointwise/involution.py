@@ -22,7 +22,8 @@ ON_ITS_OWN_STATES = (
     "The sampler keeps to a smaller space, such as momenta of one length. "
     "There, proposing twice returned to the start"
 )
-_WITNESSES = 8  # starts that must all be off that space, and all be taken to it
+# To show that, this many starts must all be off that space, and all be taken to it.
+_WITNESSES = 8
 
 
 def round_trip(probe: Probe, case: Case) -> CaseResult:
@@ -67,8 +68,10 @@ def _miss(probe: Probe, case: Case, projected: bool) -> Measurement | None:
     allowed = SAFETY * probe.unit("integrate") * case.bounds.round_trip
     if (abs(back - start) > allowed).any():
         if probe.sampler.has("accept_probability") and probe.alpha(case.setup, start) == 0:
-            return None  # a sampler may check its own reverse path, and refuse the move
-        # The oracle's conditioning can acquit, but only the sampler's own can convict.
+            # A sampler may check its own reverse path, and refuse the move.
+            return None
+        # An error beyond the oracle's rounding bound fails only if the sampler's own noise and the
+        # error of its solver cannot explain it either.
         own = (noise(trip, case).reshape(3, -1) / case.scale).max()
         allowed = allowed + (NOISE_MARGIN * own + probe.solver_error(case)) * case.scale
     measurement = Measurement.worst(back - start, allowed, **witness)

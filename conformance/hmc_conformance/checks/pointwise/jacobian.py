@@ -51,7 +51,8 @@ def measure(defect: Defect, probe: Probe, case: Case) -> Measurement | None:
 
 def uncorrected_volume(probe: Probe, case: Case) -> CaseResult:
     """A claim with an audit names an integrator that keeps volume. The others leave it open."""
-    change, declared = measure(volume_error, probe, case), probe.sampler.settings.claimed.audit
+    change = measure(volume_error, probe, case)
+    declared = probe.sampler.settings.claimed.audit
     if not is_excess(change):
         return change
     if not probe.sampler.has("accept_probability"):
@@ -60,7 +61,8 @@ def uncorrected_volume(probe: Probe, case: Case) -> CaseResult:
     if (volume := log_volume(probe, case)) is None:
         return other_kinetic(probe, case, change) or failure
     balance = weigh(probe, case, volume)
-    if balance is None or not abs(volume.value) > 3 * balance.allowed:  # too small to show in α
+    # The change in volume may be too small to show in α.
+    if balance is None or not abs(volume.value) > 3 * balance.allowed:
         return change if declared and (probe.is_leapfrog or _is_slight(probe, case)) else None
     if not balance.fails:
         return balance._replace(remark=CORRECTED, informative=True)
@@ -78,7 +80,8 @@ def _is_slight(probe: Probe, case: Case) -> bool:
 
 def _misweighs_jacobian(probe: Probe, case: Case) -> bool:
     """Whether the log odds are c log |det J| - ΔH for one c, so that α is built on H."""
-    if (plain := weigh(probe, case)) and not plain.fails:
+    plain = weigh(probe, case)
+    if plain and not plain.fails:
         return True
     weights = []
     for other in (case, *probe.search.others(case.setup, 6)):

@@ -60,11 +60,12 @@ def doubt(reason: str) -> Finding:
     return Finding(reason, status="skip")
 
 
-CaseResult = Measurement | Finding | None  # None is a case that supports no conclusion
+# None stands for a case that supports no conclusion.
+CaseResult = Measurement | Finding | None
 
 
 def is_excess(measurement: Measurement | None) -> TypeGuard[Measurement]:
-    """Whether it is an error above its tolerance, which a rival account might explain."""
+    """Whether it is an error above its tolerance, which an alternative account might explain."""
     return (
         measurement is not None
         and not measurement.complaint
@@ -88,9 +89,11 @@ class Rule:
     holds: str
     broken: str
     against_oracle: bool = False
-    stride: int = 1  # a costly measurement takes only some of the points
+    # An expensive measurement takes only one case in this many.
+    stride: int = 1
     reach: Reach = "smooth"
-    more: Callable[[Probe], list[list[Case]]] = lambda _: []  # groups to try if the others pass
+    # This gives further groups of cases, to try if the others pass.
+    more: Callable[[Probe], list[list[Case]]] = lambda _: []
 
     def judge(self, sampler: Sampler) -> Finding:
         with np.errstate(all="ignore"):
@@ -109,7 +112,8 @@ class Rule:
         outcomes: list[CaseResult] = []
         for index, group in enumerate(self._groups(probe)):
             for case in group[:: self.stride]:
-                outcomes.append(outcome := self.measure(probe, case))
+                outcome = self.measure(probe, case)
+                outcomes.append(outcome)
                 if isinstance(outcome, Measurement) and outcome.fails:
                     # A sampler that is random only now and then has slipped through so far.
                     return self._varying(probe, case.setup) or self._failure(probe, index, case)

@@ -18,27 +18,37 @@ OTHER_KINETIC = doubt(
     "The velocity is not one linear function of the momentum, so the kinetic energy may not be "
     f"quadratic, or may depend on the position. {_UNSEEN}"
 )
-_SHORT = 0.01  # of one step: a path this short is straight to about 1e-4
-_STRAIGHT = 1e-3
-_MOMENTA = 4  # on which linearity is tried
-_EVERY_MASS = 6  # dimensions, up to which every matrix is tried
+# A path of this fraction of one step is straight to about 1e-4.
+_SHORT_PATH = 0.01
+# A velocity counts as linear in the momentum if its relative nonlinearity is below this.
+_NEGLIGIBLE_NONLINEARITY = 1e-3
+# Linearity is tried on this many momenta.
+_MOMENTA_TRIED = 4
+# Up to this dimension every mass matrix is tried, and beyond it only the likely ones.
+_MOST_DIMENSIONS_FOR_ANY_MASS = 6
 
 
 class Velocity(NamedTuple):
-    bend: float  # how far it is from one linear function of p, as a share of its size
-    by_mass: bool  # whether that function is a multiple of M⁻¹p
+    # This is its distance from one linear function of p, as a fraction of its size.
+    nonlinearity: float
+    # This says whether that function is a multiple of M⁻¹p.
+    by_mass: bool
 
 
 def other_kinetic(probe: Probe, case: Case, measurement: Measurement) -> Finding | None:
-    """A metric may be flat on most of one problem, so if it bends on any, it excuses them all.
+    """A metric may be flat on most of one problem, so if it varies on any, it excuses them all.
 
-    One that bends only slightly can shift the log odds by that much for each coordinate.
+    One that varies only slightly can shift the log odds by that much for each coordinate.
     """
     if probe.is_curved is None:
-        firsts = (group[0] for group in probe.search.to_strain() if probe.is_fair(group[0]))
-        probe.is_curved = any(_velocity(probe, first).bend > _STRAIGHT for first in firsts)
-    straight = min(_STRAIGHT, measurement.measured / (10 * len(case.start)))
-    return None if not probe.is_curved and _velocity(probe, case).bend < straight else OTHER_KINETIC
+        firsts = (group[0] for group in probe.search.to_stress() if probe.is_fair(group[0]))
+        probe.is_curved = any(
+            _velocity(probe, first).nonlinearity > _NEGLIGIBLE_NONLINEARITY for first in firsts
+        )
+    if probe.is_curved:
+        return OTHER_KINETIC
+    negligible = min(_NEGLIGIBLE_NONLINEARITY, measurement.measured / (10 * len(case.start)))
+    return None if _velocity(probe, case).nonlinearity < negligible else OTHER_KINETIC
 
 
 def excuse(probe: Probe, case: Case, measurement: Measurement) -> Finding | None:
@@ -48,7 +58,7 @@ def excuse(probe: Probe, case: Case, measurement: Measurement) -> Finding | None
     velocity = _velocity(probe, case)
     if case.setup not in probe.other_masses:
         fits = _another_mass_fits(probe, case, measurement.allowed)
-        untried = case.problem.dimension > _EVERY_MASS and not velocity.by_mass
+        untried = case.problem.dimension > _MOST_DIMENSIONS_FOR_ANY_MASS and not velocity.by_mass
         # No mass makes moves one-way, but under a very different one they can seem so.
         benefit_of_doubt = not velocity.by_mass or any(probe.other_masses.values())
         probe.other_masses[case.setup] = untried or (benefit_of_doubt if fits is None else fits)
@@ -59,35 +69,43 @@ def _velocity(probe: Probe, case: Case) -> Velocity:
     """From very short paths. The part of a move that is odd in p is the velocity times the time."""
     if probe.is_leapfrog:
         return Velocity(0, True)
-    setup, guide, spread = case.setup, case.setup.guide, halves(case.scale)[0]
+    setup = case.setup
+    guide = case.setup.guide
+    spread = halves(case.scale)[0]
     short = _shortened(probe, case)
 
     def move(q: Floats, p: Floats) -> Floats:
         there, back = (halves(probe.integrate(short, np.append(q, r)))[0] for r in (p, -p))
         return (there - back) / spread
 
-    # The ends of every move that a mass is fitted to.
+    # The velocity is compared at both ends of every move that a mass is fitted to.
     others = probe.search.others(setup, _moves_to_fit(guide))
-    ends = [(it, z) for it in (case, *others) for z in (it.start, probe.integrate(setup, it.start))]
-    places = [halves(z)[0] for it, z in ends if it.inside and it.is_near(z)]
-    (q, _), p = halves(case.start), halves(others[0].start)[1]
-    own, usual = move(q, p), p @ guide.inverse_mass / spread
-    bends = [move(place, p) - own for place in places]
-    momenta = [halves(it.start)[1] for it in (case, *others[1:_MOMENTA])]
-    bends += [move(q, p + r) - move(q, r) - own for r in momenta]
+    places = [
+        halves(z)[0]
+        for other in (case, *others)
+        for z in (other.start, probe.integrate(setup, other.start))
+        if other.inside and other.is_near(z)
+    ]
+    q, _ = halves(case.start)
+    p = halves(others[0].start)[1]
+    own = move(q, p)
+    usual = p @ guide.inverse_mass / spread
+    departures = [move(place, p) - own for place in places]
+    momenta = [halves(other.start)[1] for other in (case, *others[1:_MOMENTA_TRIED])]
+    departures += [move(q, p + r) - move(q, r) - own for r in momenta]
     size = max(abs(move(q, r)).max() for r in (p, *momenta))
     across = own - usual * (own @ usual) / (usual @ usual)
     by_mass = np.linalg.norm(across) < COARSEST * np.linalg.norm(own)
-    return Velocity(float(np.max(np.abs(bends)) / size), bool(by_mass))
+    return Velocity(float(np.max(np.abs(departures)) / size), bool(by_mass))
 
 
 def _shortened(probe: Probe, case: Case) -> Setup:
     """A sampler with a much lighter mass than M needs its path cut more than once."""
     guide = case.setup.guide
     for cuts in (1, 2, 3, 4):
-        short = case.setup.at_step(_SHORT**cuts * guide.step_size / guide.num_steps)
+        short = case.setup.at_step(_SHORT_PATH**cuts * guide.step_size / guide.num_steps)
         moved = halves((probe.integrate(short, case.start) - case.start) / case.scale)[0]
-        if abs(moved).max() < 10 * _SHORT:
+        if abs(moved).max() < 10 * _SHORT_PATH:
             break
     return short
 
@@ -97,8 +115,10 @@ def _another_mass_fits(probe: Probe, case: Case, allowed: float) -> bool | None:
 
     None means that too few moves go both ways to say.
     """
-    problem, basis = case.setup.guide, _candidates(case.problem)
-    moves, errors = [], []
+    problem = case.setup.guide
+    basis = _candidates(case.problem)
+    moves = []
+    errors = []
     for other in (case, *probe.search.others(case.setup, _moves_to_fit(problem))):
         if probe.is_fair(other):
             move = move_from(probe, other, other.start)
@@ -123,13 +143,15 @@ def _another_mass_fits(probe: Probe, case: Case, allowed: float) -> bool | None:
 def _moves_to_fit(problem: Problem) -> int:
     """Twice the number of unknowns, and some for those that do not go both ways."""
     d = problem.dimension
-    return 10 + (d * (d + 1) if d <= _EVERY_MASS else 10)
+    return 10 + (d * (d + 1) if d <= _MOST_DIMENSIONS_FOR_ANY_MASS else 10)
 
 
 def _candidates(problem: Problem) -> Floats:
     """Matrices that span the inverse masses to try: all, or in many dimensions the likely ones."""
-    eye, mass, inverse = np.eye(problem.dimension), problem.mass, problem.inverse_mass
-    if problem.dimension > _EVERY_MASS:
+    eye = np.eye(problem.dimension)
+    mass = problem.mass
+    inverse = problem.inverse_mass
+    if problem.dimension > _MOST_DIMENSIONS_FOR_ANY_MASS:
         return np.array([inverse, mass, eye, eye * inverse, eye / mass.diagonal()])
     pairs = np.array([np.outer(eye[i], eye[j]) for i in range(len(eye)) for j in range(i + 1)])
     return np.asarray(pairs + pairs.mT)

@@ -9,7 +9,7 @@ from hmc_conformance.samplers.sampler import Sampler
 
 
 def departure(probe: Probe, case: Case) -> CaseResult:
-    if not (case.tame and case.inside):
+    if not (case.stable and case.inside):
         return None
     allowed = case.tolerance(probe.unit("integrate"))
     if not (allowed < COARSEST * case.scale).all():

@@ -10,9 +10,12 @@ from hmc_conformance.checks.pointwise.probe import Probe
 from hmc_conformance.checks.pointwise.rounding import SAFETY
 from hmc_reference.arithmetic import Floats
 
-_LARGEST_ENERGY_ERROR = 30  # beyond it both flows are lost in rounding
-_LEAST_STRAIN = 0.05  # below it, any rule that mostly accepts is nearly in balance
-_RESOLVED = 1000  # roundings of α, below which its logarithm means little
+# Beyond this energy error, both sides of the balance are lost in rounding.
+_LARGEST_ENERGY_ERROR = 30
+# Below this stress, any rule that mostly accepts is nearly in balance.
+_LEAST_STRESS = 0.05
+# The logarithm of α means little unless α is this many times its rounding error.
+_LEAST_ALPHA_IN_ROUNDINGS = 1000
 
 
 class LogVolume(NamedTuple):
@@ -42,13 +45,14 @@ class Move(NamedTuple):
         return float(np.log(self.forward) - np.log(self.backward))
 
     @property
-    def strain(self) -> float:
+    def stress(self) -> float:
         """How much the accept step has to do, by H or by the sampler's own account."""
         return float(np.fmax(abs(self.energy_error), abs(self.log_odds)))
 
 
 def move_from(probe: Probe, case: Case, z: Floats) -> Move:
-    setup, end = case.setup, probe.propose(case.setup, z)
+    setup = case.setup
+    end = probe.propose(case.setup, z)
     backward = probe.alpha(setup, end) if case.is_near(end) else np.nan
     return Move(z, end, setup.energy(end) - setup.energy(z), probe.alpha(setup, z), backward)
 
@@ -58,7 +62,9 @@ def alpha_floor(probe: Probe) -> float:
 
 
 def goes_both_ways(probe: Probe, move: Move) -> bool:
-    return bool(np.min([move.forward, move.backward]) > _RESOLVED * alpha_floor(probe))
+    return bool(
+        np.min([move.forward, move.backward]) > _LEAST_ALPHA_IN_ROUNDINGS * alpha_floor(probe)
+    )
 
 
 def rounding(probe: Probe, case: Case) -> float:
@@ -71,11 +77,9 @@ def weigh(probe: Probe, case: Case, volume: LogVolume | None = None) -> Measurem
     """The relative difference in α exp(-H), with the Jacobian in them if it is given."""
     if not probe.is_fair(case):
         return None
-    move, floor, volume = (
-        move_from(probe, case, case.start),
-        alpha_floor(probe),
-        volume or LogVolume(),
-    )
+    move = move_from(probe, case, case.start)
+    floor = alpha_floor(probe)
+    volume = volume or LogVolume()
     alphas = np.array([move.forward, move.backward])
     witness = named("proposed", move.end) | {"energy_error": move.energy_error}
     witness |= {"alpha": move.forward, "reverse_alpha": move.backward}
@@ -85,16 +89,19 @@ def weigh(probe: Probe, case: Case, volume: LogVolume | None = None) -> Measurem
         return None
     if not np.isfinite(alphas).all():
         return non_finite(probe, case, **witness)
-    if (excess := abs(alphas - alphas.clip(0, 1)).max()) > floor:
+    excess = abs(alphas - alphas.clip(0, 1)).max()
+    if excess > floor:
         return Measurement(excess, floor, witness, "`accept_probability` is outside [0, 1].")
     flows = move.flows(volume.value)
-    if (flow := flows.max()) < _RESOLVED * floor:
+    flow = flows.max()
+    if flow < _LEAST_ALPHA_IN_ROUNDINGS * floor:
         return None
-    error, allowed = np.ptp(flows) / flow, rounding(probe, case) + floor / flow + volume.error
+    error = np.ptp(flows) / flow
+    allowed = rounding(probe, case) + floor / flow + volume.error
     if error > allowed:
         allowed += NOISE_MARGIN * _noise(probe, case, volume) / flow + _solver(probe, case, move)
     measurement = Measurement(
-        float(error), float(allowed), witness, informative=move.strain > _LEAST_STRAIN
+        float(error), float(allowed), witness, informative=move.stress > _LEAST_STRESS
     )
     return measurement.if_conclusive()
 
@@ -111,7 +118,7 @@ def _noise(probe: Probe, case: Case, volume: LogVolume) -> float:
 def _solver(probe: Probe, case: Case, move: Move) -> float:
     """What α(Fz) may be off by, because its path misses z.
 
-    At a step that was lengthened to strain it a solver may fail altogether, so any miss is excused.
+    At a step that was lengthened to stress it a solver may fail altogether, so any miss is excused.
     """
     miss = abs(probe.propose(case.setup, move.end) - case.start)
     if case.setup.follows_guide:

@@ -21,11 +21,16 @@ if TYPE_CHECKING:
 
 Function = Literal["integrate", "accept_probability"]
 
-# The tolerances to which an implicit integrator is taken to be solved, at least and at most.
-TIGHTEST_SOLVER, LOOSEST_SOLVER = 1e-6, 1e-3
-_USUAL_SOLVER = 1e-5  # taken on a user's problem, where no Gaussian shows it
-_ASKED_OF_FLIP = 5  # cases
-_MOST_DRAWN = 8  # dimensions, for a problem from Hypothesis
+# An implicit integrator is never assumed to be solved to a tighter tolerance than this.
+TIGHTEST_SOLVER = 1e-6
+# A nonlinearity this large is not put down to a solver's tolerance.
+LOOSEST_SOLVER = 1e-3
+# This tolerance is assumed on a user's problem, where no Gaussian shows the true one.
+_USUAL_SOLVER = 1e-5
+# This many cases vote on whether `integrate` flips the momentum.
+_CASES_FOR_FLIP = 5
+# A problem from Hypothesis has at most this many dimensions.
+_MOST_DRAWN_DIMENSIONS = 8
 
 
 class Variation(NamedTuple):
@@ -40,14 +45,18 @@ class Variation(NamedTuple):
 
 class Probe:
     def __init__(self, sampler: Sampler) -> None:
-        self.sampler, self.search = weakref.proxy(sampler), _search(sampler)
+        self.sampler = weakref.proxy(sampler)
+        self.search = _search(sampler)
         self.generated = not isinstance(self.search, GivenSearch)
-        self.is_curved: bool | None = None  # whether its metric varies, once that has been asked
-        self.other_masses: dict[Setup, bool] = {}  # where it seemed out of balance, if one fits
+        # This says whether the sampler's metric varies. It is None until that has been asked.
+        self.is_curved: bool | None = None
+        # For each setup that seemed out of balance, this says whether another mass fits.
+        self.other_masses: dict[Setup, bool] = {}
         self.cases = [case for group in self.search.groups() for case in group]
         self.raised: dict[tuple[Function, Setup], SamplerRaisedError] = {}
         self._answers: dict[tuple[Function, Setup], dict[bytes, Floats]] = {}
-        self._single: set[str] = set()  # the functions that have returned float32
+        # These functions have returned float32.
+        self._single: set[str] = set()
         self._units: dict[Function, float] = {}
 
     def integrate(self, setup: Setup, z: Floats) -> Floats:
@@ -80,7 +89,8 @@ class Probe:
             asked = self._answers.get((function, suspect), {})
             questions = [(suspect, np.frombuffer(key)) for key in asked]
         for setup, z in questions:
-            first, again = self._ask(function, setup, z), self._call(function, setup, z)
+            first = self._ask(function, setup, z)
+            again = self._call(function, setup, z)
             # Parallel sums may round in another order each time.
             allowed = 1000 * unit * (abs(first) + (setup.scale if function == "integrate" else 1))
             if (abs(first - again) > allowed).any() or (np.isnan(first) != np.isnan(again)).any():
@@ -89,7 +99,7 @@ class Probe:
 
     def is_fair(self, case: Case) -> bool:
         """A steep path has the large ΔH at which accept steps go wrong, but may defeat a solver."""
-        return case.tame and case.inside and (self.is_leapfrog or case.gentle)
+        return case.stable and case.inside and (self.is_leapfrog or case.gentle)
 
     def fair_groups(self, reach: Reach) -> list[list[Case]]:
         if isinstance(self.search, GivenSearch) and not self.is_leapfrog:
@@ -102,12 +112,12 @@ class Probe:
 
         def miss(case: Case, flip: Floats | float) -> float:
             there = self._ask("integrate", case.setup, case.start) * flip
-            back = (
-                self._ask("integrate", case.setup, there) * flip if case.is_near(there) else there
-            )
+            back = there
+            if case.is_near(there):
+                back = self._ask("integrate", case.setup, there) * flip
             return float(abs((back - case.start) / case.scale).max())
 
-        cases = [case for case in self.cases if case.tame and case.inside][:_ASKED_OF_FLIP]
+        cases = [case for case in self.cases if case.stable and case.inside][:_CASES_FOR_FLIP]
         votes = [miss(case, 1) < COARSEST * miss(case, case.setup.flip) for case in cases]
         return 2 * sum(votes) > len(votes)
 
@@ -115,7 +125,9 @@ class Probe:
     def is_leapfrog(self) -> bool:
         """Whether every finite answer is nearly a leapfrog's. No solver's error is then excused."""
         cases = [
-            it for it in self.cases if (it.gentle if self.generated else it.tame and it.inside)
+            case
+            for case in self.cases
+            if (case.gentle if self.generated else case.stable and case.inside)
         ]
         return bool(cases) and any(
             all(self._follows(splitting, case) for case in cases)
@@ -133,12 +145,13 @@ class Probe:
         return not (np.isfinite(end).all() and (miss > near).any())
 
     @cached_property
-    def bend(self) -> float:
+    def nonlinearity(self) -> float:
         """How far Φ is from linear on the standard normal, where every splitting is linear.
 
         An iteration that stops at a tolerance stops sooner on a smaller orbit, and shows it here.
         """
-        setup, z = self.cases[0].setup, self.cases[0].start
+        setup = self.cases[0].setup
+        z = self.cases[0].start
         end = self.integrate(setup, z)
         sizes = 0.4 ** np.arange(1, 13)
         return float(np.max([abs(self.integrate(setup, z * size) - end * size) for size in sizes]))
@@ -149,15 +162,15 @@ class Probe:
             return 0
         sizes = (1 + abs(case.path).max(axis=0)) * np.ones_like(case.path)
         if self.generated:
-            errors = (
-                8 * sizes * max(TIGHTEST_SOLVER, self.bend if self.bend < LOOSEST_SOLVER else 0)
-            )
+            tolerance = self.nonlinearity if self.nonlinearity < LOOSEST_SOLVER else 0
+            errors = 8 * sizes * max(TIGHTEST_SOLVER, tolerance)
         else:
             errors = 2 * np.minimum(_USUAL_SOLVER * sizes, 10 * _USUAL_SOLVER * case.scale)
         return float((case.sensitivity.at_start(errors) / case.scale).max())
 
     def _ask(self, function: Function, setup: Setup, z: Floats) -> Floats:
-        answers, key = self._answers.setdefault((function, setup), {}), z.tobytes()
+        answers = self._answers.setdefault((function, setup), {})
+        key = z.tobytes()
         if key not in answers:
             answers[key] = self._call(function, setup, z)
         return answers[key]
@@ -173,12 +186,14 @@ class Probe:
 
 
 def _search(sampler: Sampler) -> Search | GivenSearch:
-    seed, mass = sampler.settings.seed, sampler.settings.mass or "dense"
+    seed = sampler.settings.seed
+    mass = sampler.settings.mass or "dense"
     if sampler.own_problems:
         return GivenSearch(sampler.own_problems, seed)
-    if sampler.min_dimension > _MOST_DRAWN:
+    if sampler.min_dimension > _MOST_DRAWN_DIMENSIONS:
         return GivenSearch(wide_problems(sampler.min_dimension, mass != "identity"), seed)
-    from hmc_conformance.checks.pointwise.search import Search  # imports Hypothesis
+    # This import is late because it loads Hypothesis, which is slow.
+    from hmc_conformance.checks.pointwise.search import Search
 
     return Search(seed, mass, sampler.min_dimension)
 

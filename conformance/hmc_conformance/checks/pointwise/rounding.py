@@ -10,19 +10,26 @@ import numpy as np
 from hmc_conformance.checks.pointwise.sensitivity import Sensitivity
 from hmc_reference.arithmetic import Floats
 
+# A tolerance is this many times its first-order bound.
 SAFETY = 8
 
 
 class Conditioning(NamedTuple):
-    forward: Floats  # the error in each coordinate of Φ(z)
-    round_trip: Floats  # in each coordinate of F(F(z))
-    energy: float  # in ΔH
-    slope: Floats  # |∇H| at the start
+    # These bound the errors in each coordinate of Φ(z), in each coordinate of F(F(z)), and in ΔH.
+    forward: Floats
+    round_trip: Floats
+    energy: float
+    # This is |∇H| at the start.
+    slope: Floats
 
 
 def conditioning(path: Sensitivity) -> Conditioning:
-    problem, q, p, gradient = path.problem, path.q, path.p, path.gradient
-    step, inverse_mass = problem.step_size, problem.inverse_mass
+    problem = path.problem
+    q = path.q
+    p = path.p
+    gradient = path.gradient
+    step = problem.step_size
+    inverse_mass = problem.inverse_mass
     # A sampler may solve with the Cholesky factor, or work in the coordinates that it whitens.
     root = abs(problem.root)
     speed = abs(p @ inverse_mass) + step / 2 * abs(gradient @ inverse_mass)
@@ -35,7 +42,8 @@ def conditioning(path: Sensitivity) -> Conditioning:
     p_error = momentum + abs(q) / (2 * step) @ root @ root.T + step / 2 * force_error
     errors = np.hstack([q_error, p_error])
 
-    forward, slopes = path.at_end(errors), np.hstack([abs(gradient), speed])
+    forward = path.at_end(errors)
+    slopes = np.hstack([abs(gradient), speed])
     terms = abs(gradient) * q_error + speed * momentum + 1
     energy_error = abs(problem.potential(q[[0, -1]])).sum() + terms[[0, -1]].sum()
     return Conditioning(

@@ -17,16 +17,20 @@ from hmc_conformance.checks.pointwise.stream import Stream
 from hmc_conformance.problem_file import build_problem
 from hmc_conformance.settings import MassKind
 
+# Each problem has this many points.
 POINTS = 6
-PROBLEM_SHRINKS, POINT_SHRINKS = 8, 16
+# There are this many attempts to shrink a failing problem.
+PROBLEM_SHRINKS = 8
+# There are this many attempts to shrink a failing point.
+POINT_SHRINKS = 16
 
 
 def _shape(dimension: int, targets: str, num_steps: Any, **options: Any) -> dict[str, Any]:
     return {"dimension": dimension, "targets": targets.split(), "num_steps": num_steps, **options}
 
 
-# From the simplest, so that the first failure is already a small one. The very first is not drawn:
-# it is the standard normal with unit mass and one step.
+# The shapes begin with the simplest, so that the first failure is already a small one. The very
+# first is not drawn: it is the standard normal with unit mass and one step.
 SMOOTH = [
     _shape(1, "gaussian", [1]),
     _shape(1, "quartic", [2, 3, 4, 5]),
@@ -37,7 +41,8 @@ SMOOTH = [
     _shape(1, "gaussian student", [3, 4, 6, 8], scale=0.01, mass_scale=100),
     _shape(3, "gaussian", [11, 12, 17, 20], scale=100, mass_scale=0.01),
 ]
-# Where accept steps go wrong: ΔH is large, exp(-H) underflows, the path overflows or meets a wall.
+# Accept steps go wrong on these shapes: ΔH is large, exp(-H) underflows, or the path overflows or
+# leaves the support.
 STEEP = [_shape(1, "gaussian", [1], stiffness=[2.3, 1.9])]
 HARSH = [
     _shape(1, "gaussian", [1, 2], constant=1000),
@@ -46,12 +51,14 @@ HARSH = [
     _shape(1, "half-gaussian", [3], stiffness=[0.7, 0.9], wall="nan-gradient"),
     _shape(3, "half-gaussian", [7, 8], stiffness=[0.9], wall="inf"),
 ]
-_TO_STRAIN = 2, 4  # a Gaussian, and a quartic for a method that is exact on Gaussians
+# The step is lengthened on these shapes of `SMOOTH`: a Gaussian, and a quartic for a method that is
+# exact on Gaussians.
+_TO_STRESS = 2, 4
 _SHAPES = SMOOTH + STEEP + HARSH
 _COUNTS = {"smooth": len(SMOOTH), "steep": len(SMOOTH + STEEP), "harsh": len(_SHAPES)}
 
 
-class Source(NamedTuple):
+class ExampleSource(NamedTuple):
     """Where the examples of one shape come from. Problems are JSON, so that they can be keys."""
 
     seed: int
@@ -76,17 +83,20 @@ class Source(NamedTuple):
 
 
 @lru_cache
-def _drawn(source: Source) -> tuple[str, list[tuple[float, ...]]]:
+def _drawn(source: ExampleSource) -> tuple[str, list[tuple[float, ...]]]:
     return source.problems().examples()[-1], source.points().examples()
 
 
 class Search:
     """The cases for one seed. It keeps every problem alive, because adapters cache by identity."""
 
-    obstacle = ""  # there are always cases
+    # There are always cases, so there is never a reason to skip a check.
+    obstacle = ""
 
     def __init__(self, seed: int, mass: MassKind, min_dimension: int = 1) -> None:
-        self._sources = [Source(seed, mass, shape, min_dimension) for shape in range(len(_SHAPES))]
+        self._sources = [
+            ExampleSource(seed, mass, shape, min_dimension) for shape in range(len(_SHAPES))
+        ]
         self._setups: dict[str, Setup] = {}
         self._groups: list[list[Case]] = []
 
@@ -97,8 +107,8 @@ class Search:
             self._groups.append([self.case(self._setup(problem), point) for point in points])
         return self._groups[: _COUNTS[reach]]
 
-    def to_strain(self) -> list[list[Case]]:
-        return [self.groups()[shape] for shape in _TO_STRAIN]
+    def to_stress(self) -> list[list[Case]]:
+        return [self.groups()[shape] for shape in _TO_STRESS]
 
     def others(self, setup: Setup, count: int) -> list[Case]:
         """More cases on a problem."""
@@ -107,7 +117,8 @@ class Search:
 
     def shrink(self, index: int, case: Case, fails: Callable[[Case], bool]) -> Case:
         """A simpler case that fails too, from the group of that index: point, then problem."""
-        points, problems = self._sources[index].points(), self._sources[index].problems()
+        points = self._sources[index].points()
+        problems = self._sources[index].problems()
         point = points.smallest(lambda z: fails(self.case(case.setup, z)), POINT_SHRINKS)
         scores = point or case.scores
         problem = problems.smallest(

@@ -8,9 +8,13 @@ import numpy as np
 from hmc_conformance.problems.problem import Problem
 from hmc_reference.arithmetic import Floats
 
+# This many random tangent vectors are carried along a path.
 _TANGENTS = 8
+# The highest frequency is found by this many steps of the power method.
 _POWER_ITERATIONS = 8
-_WORST_TO_TYPICAL = 3  # for errors in different coordinates, which seldom all line up
+# The worst error is taken to be this many times a typical one, since errors in different
+# coordinates seldom all line up.
+_WORST_TO_TYPICAL = 3
 
 
 class Sensitivity(ABC):
@@ -20,7 +24,10 @@ class Sensitivity(ABC):
     """
 
     def __init__(self, problem: Problem, q: Floats, p: Floats, length: Floats) -> None:
-        self.problem, self.q, self.p, self.length = problem, q, p, length
+        self.problem = problem
+        self.q = q
+        self.p = p
+        self.length = length
         self.gradient: Floats = problem.gradient(q)
 
     @abstractmethod
@@ -47,10 +54,10 @@ class Jacobians(Sensitivity):
         return np.asarray(np.einsum("kij,kj->ki", abs(self._hessians), q_errors))
 
     def at_end(self, errors: Floats) -> Floats:
-        return np.asarray(np.einsum("kij,kj->i", abs(self._outward[-1] @ self._homeward), errors))
+        return np.asarray(np.einsum("kij,kj->i", abs(self._forward[-1] @ self._backward), errors))
 
     def at_start(self, errors: Floats) -> Floats:
-        return np.asarray(np.einsum("kij,kj->i", abs(self._homeward), errors))
+        return np.asarray(np.einsum("kij,kj->i", abs(self._backward), errors))
 
     def curvature(self) -> float:
         whiten = self.problem.inverse_root
@@ -58,15 +65,19 @@ class Jacobians(Sensitivity):
 
     @cached_property
     def _hessians(self) -> Floats:
-        steps, points, gradient = 1e-5 * self.length, self.q[:, None], self.problem.gradient
+        steps = 1e-5 * self.length
+        points = self.q[:, None]
+        gradient = self.problem.gradient
         change = gradient(points + np.diag(steps)) - gradient(points - np.diag(steps))
         return np.asarray(change / (2 * steps[:, None]))
 
     @cached_property
-    def _outward(self) -> Floats:
+    def _forward(self) -> Floats:
         """The Jacobian of Ψ^k, for k = 0, ..., L."""
-        d, step_size = self.problem.dimension, self.problem.step_size
-        drift, kicks = np.eye(2 * d), np.tile(np.eye(2 * d), (len(self.q), 1, 1))
+        d = self.problem.dimension
+        step_size = self.problem.step_size
+        drift = np.eye(2 * d)
+        kicks = np.tile(np.eye(2 * d), (len(self.q), 1, 1))
         drift[:d, d:] = step_size * self.problem.inverse_mass
         kicks[:, d:, :d] = -step_size / 2 * self._hessians
         products = [np.eye(2 * d)]
@@ -75,11 +86,11 @@ class Jacobians(Sensitivity):
         return np.array(products)
 
     @cached_property
-    def _homeward(self) -> Floats:
+    def _backward(self) -> Floats:
         """Their inverses, since they are symplectic."""
         d = self.problem.dimension
         form = np.eye(2 * d, k=d) - np.eye(2 * d, k=-d)
-        return np.asarray(-form @ self._outward.mT @ form)
+        return np.asarray(-form @ self._forward.mT @ form)
 
 
 class Tangents(Sensitivity):
@@ -95,7 +106,8 @@ class Tangents(Sensitivity):
         return self._carried(errors, -1)
 
     def curvature(self) -> float:
-        whiten, vectors = self.problem.inverse_root, _with_signs(np.ones_like(self.q))[0]
+        whiten = self.problem.inverse_root
+        vectors = _with_signs(np.ones_like(self.q))[0]
         for _ in range(_POWER_ITERATIONS):
             vectors = np.nan_to_num(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
             vectors = self._hessian_times(slice(None), vectors @ whiten) @ whiten.T
@@ -103,8 +115,10 @@ class Tangents(Sensitivity):
 
     def _carried(self, errors: Floats, direction: int) -> Floats:
         """Errors of different steps may line up, as a rounded ε does, so they add in full."""
-        step, d = direction * self.problem.step_size, self.problem.dimension
-        signed, points = _with_signs(errors), range(len(errors))[::direction]
+        step = direction * self.problem.step_size
+        d = self.problem.dimension
+        signed = _with_signs(errors)
+        points = range(len(errors))[::direction]
         q, p = np.zeros((2, _TANGENTS, d))
         for k in points:
             q = q + step * p @ self.problem.inverse_mass + signed[:, k, :d]
