@@ -24,11 +24,14 @@ def distinct_calls(traces: Sequence[Iterable[bytes]], starts: Floats) -> Gradien
 
     The rows of a batch are dealt out to its chains in turn. If that is wrong, no path will fit.
     """
-    dimension, width = starts.shape[1], len(starts) // len(traces)
+    dimension = starts.shape[1]
+    width = len(starts) // len(traces)
     parts = [[b"".join(islice(trace, part, None, 2)) for trace in traces] for part in (0, 1)]
-    sizes, call_size = np.array([list(map(len, part)) for part in parts]), starts[:width].nbytes
+    sizes = np.array([list(map(len, part)) for part in parts])
+    call_size = starts[:width].nbytes
     if (sizes % call_size).any() or (sizes[0] != sizes[1]).any():
-        parts, sizes = [[], []], 0 * sizes
+        parts = [[], []]
+        sizes = 0 * sizes
     q, gradient = (np.frombuffer(b"".join(part)).reshape(-1, dimension) for part in parts)
     firsts = np.repeat(np.arange(len(traces)) * width, sizes[0] // call_size)
     chain = (firsts[:, None] + np.arange(width)).ravel()
@@ -42,9 +45,8 @@ def distinct_calls(traces: Sequence[Iterable[bytes]], starts: Floats) -> Gradien
 def _first_of_each(keys: NDArray[np.uint64]) -> NDArray[Any]:
     """As np.unique's return_index, without its slow stable sort."""
     order = np.argsort(keys)
-    return np.sort(
-        np.minimum.reduceat(order, np.flatnonzero(np.diff(keys[order], prepend=~keys[order[:1]])))
-    )
+    changes = np.diff(keys[order], prepend=~keys[order[:1]])
+    return np.sort(np.minimum.reduceat(order, np.flatnonzero(changes)))
 
 
 def _keys(chain: NDArray[Any], q: Floats) -> NDArray[np.uint64]:

@@ -33,7 +33,8 @@ class RunChains(NamedTuple):
     trace: bool = False
 
     def run(self, session: Session, rng: np.random.Generator) -> Record:
-        problem, sampler = session.problem(self.problem, self.scale), session.sampler
+        problem = session.problem(self.problem, self.scale)
+        sampler = session.sampler
         first = starts(session.problem(self.problem, 1), self.chains, rng)
         first = first[[0] * self.chains] if self.kind == "one start" else first
         calls = first.reshape(2, -1, problem.dimension) if self.kind == "batch" else first
@@ -45,7 +46,8 @@ class RunChains(NamedTuple):
         evaluations = 0
         asked = sampler.transitions
         seeds = rng.integers(2**63, size=len(calls)).tolist()
-        generators = list(map(np.random.default_rng, seeds))  # far quicker all together
+        # It is far quicker to make the generators all together.
+        generators = list(map(np.random.default_rng, seeds))
         for start, seed, own_rng in zip(calls, seeds, generators, strict=True):
             trace: list[bytes] = []
             try:

@@ -11,8 +11,10 @@ from hmc_conformance.experiments.record import Driven, Precision, Record, Refusa
 from hmc_conformance.experiments.session import Session
 from hmc_conformance.numerics import UNIT_ROUNDOFF
 
-_TRACE_BYTES = 100_000_000  # beyond this, only the end of a trace is kept
-_BYTES_OF_A_CALL = 100  # beside its two vectors
+# If a trace outgrows this many bytes, only its end is kept.
+_TRACE_BYTES = 100_000_000
+# Each recorded call takes about this many bytes beside its two vectors.
+_BYTES_OF_A_CALL = 100
 
 
 class RunDriver(NamedTuple):
@@ -24,11 +26,13 @@ class RunDriver(NamedTuple):
     calls: int = 1
 
     def run(self, session: Session, rng: np.random.Generator) -> Record:
-        problem, sampler = session.problem(self.problem, 1), session.sampler
+        problem = session.problem(self.problem, 1)
+        sampler = session.sampler
         most = _TRACE_BYTES // (16 * problem.dimension + _BYTES_OF_A_CALL)
         trace: deque[bytes] = deque(maxlen=2 * most if session.settings.trace else 0)
-        asked, nowhere = self.calls * (self.warmup + self.draws), np.empty((0, 0, 0))
-        record = Record("adapted", self.problem, 1, nowhere, Precision(), transitions=asked)
+        asked = self.calls * (self.warmup + self.draws)
+        no_states = np.empty((0, 0, 0))
+        record = Record("adapted", self.problem, 1, no_states, Precision(), transitions=asked)
         try:
             results = [
                 sampler.sample_adapted(problem, self.warmup, self.draws, own_rng, trace)

@@ -21,10 +21,16 @@ from hmc_conformance.settings import MassKind
 from hmc_reference.leapfrog import steps
 from hmc_reference.targets import ExactTarget
 
+# This many trial paths show whether a problem's paths are periodic.
 _TRIAL_PATHS = 64
-_TRIAL_STEPS = (32, 1000)  # at least and at most
-_RETURN_GAP = 1e-4  # whitened: a path that comes this near its start has returned to it
-_RETURN_SHARE = 0.04  # of the trial paths; one or two may do so by chance
+# Each has at least this many steps.
+_FEWEST_TRIAL_STEPS = 32
+# Each has at most this many.
+_MOST_TRIAL_STEPS = 1000
+# A path that comes this near its start, in whitened coordinates, has returned to it.
+_RETURN_GAP = 1e-4
+# More than this fraction of the trial paths must return, since one or two may do so by chance.
+_RETURN_SHARE = 0.04
 
 
 def load_problem(source: Any) -> Problem:
@@ -43,7 +49,8 @@ def load_problem(source: Any) -> Problem:
     except Exception as error:
         raise InputError(f"loading {source} raised {type(error).__name__}: {error}") from error
     if isinstance(found, ModuleType):
-        if not (usual := [each for each in ("problem", "model") if hasattr(found, each)]):
+        usual = [each for each in ("problem", "model") if hasattr(found, each)]
+        if not usual:
             raise InputError(f"{source} has nothing called `problem` or `model`: add :NAME to it")
         found = getattr(found, usual[0])
     return found if isinstance(found, Problem) else model_problem(found, os.path.basename(name))
@@ -51,8 +58,9 @@ def load_problem(source: Any) -> Problem:
 
 def listed(problems: Any) -> list[Any]:
     """One problem may be given without a list round it."""
-    several = isinstance(problems, list | tuple) and not is_one_model(problems)
-    return list(problems) if several else [] if problems is None else [problems]
+    if isinstance(problems, list | tuple) and not is_one_model(problems):
+        return list(problems)
+    return [] if problems is None else [problems]
 
 
 def plans(problems: list[Problem], richest: MassKind, traced: bool) -> list[Plan]:
@@ -86,7 +94,10 @@ def driver_plans(problems: list[Problem]) -> list[Plan]:
 
 def _names(problems: list[Problem]) -> list[str]:
     names = [problem.name for problem in problems]
-    return [it if names.count(it) == 1 else f"{it} {k}" for k, it in enumerate(names, start=1)]
+    return [
+        name if names.count(name) == 1 else f"{name} {number}"
+        for number, name in enumerate(names, start=1)
+    ]
 
 
 def _is_periodic(problem: Problem) -> bool:
@@ -94,9 +105,8 @@ def _is_periodic(problem: Problem) -> bool:
     rng = np.random.default_rng(0)
     q = starts(problem, _TRIAL_PATHS, rng)
     p = problem.reference.momentum(rng.standard_normal(q.shape))
-    system = replace(
-        problem.reference.system, num_steps=int(np.clip(problem.num_steps, *_TRIAL_STEPS))
-    )
+    num_steps = int(np.clip(problem.num_steps, _FEWEST_TRIAL_STEPS, _MOST_TRIAL_STEPS))
+    system = replace(problem.reference.system, num_steps=num_steps)
     gaps = [
         norm((q_k - q) @ problem.root) + norm((p_k - p) @ problem.inverse_root.T)
         for q_k, p_k in steps(system, q, p)

@@ -11,15 +11,15 @@ from hmc_conformance.problems.problem import Problem
 from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import Trajectory
 
-# Chains from `sample`; from `sample_batch`; from one start, to compare seeds; from a file; and
-# from `sample_adapted`.
+# In order, these are chains from `sample`, from `sample_batch`, from one start (to compare seeds),
+# from a file, and from `sample_adapted`.
 Kind = Literal["single", "batch", "one start", "saved", "adapted"]
 
 
 class Precision(NamedTuple):
     """Each entry of a state is off by at most `roundoff` × its size + `resolution`.
 
-    Noise of `dither` times that error hides it from the twin test.
+    Noise of `dither` times that error hides it from the rank test among replicates.
     """
 
     roundoff: float = UNIT_ROUNDOFF["float64"]
@@ -44,8 +44,9 @@ class Driven(NamedTuple):
     """What `sample_adapted` gave beside its draws."""
 
     warmup: int
-    call: Integers  # that each chain came from
-    statistics: dict[str, Floats]  # each (chains, draws)
+    # This numbers the call that each chain came from.
+    call: Integers
+    statistics: dict[str, Floats]  # (chains, draws)
     whole_trace: bool
 
 
@@ -53,12 +54,14 @@ class Tuning(NamedTuple):
     """What a chain's warm-up ended with, and the kind of path that it then made."""
 
     step_size: float
-    mass: Floats  # its diagonal, or in full
+    # This is the mass matrix, or only its diagonal.
+    mass: Floats
     trajectory: Trajectory | None = None
 
     def applied_to(self, problem: Problem) -> Problem:
         tuned = Problem(problem.target, self.step_size, 1, self.mass, name=problem.name)
-        tuned.draw = None  # the chains do not start at exact draws
+        # The chains do not start at exact draws.
+        tuned.draw = None
         return tuned
 
 
@@ -67,16 +70,20 @@ class Record(NamedTuple):
 
     kind: Kind
     problem: int
-    scale: float  # of the problem's step size
+    # This multiplies the problem's step size.
+    scale: float
     states: Floats
     precision: Precision
     calls: GradientCalls | None = None
-    evaluations: int = 0  # of the potential and of the gradient
+    # This counts the calls of the potential and of the gradient.
+    evaluations: int = 0
     refusal: Refusal | None = None
     read_bounds: bool = False
-    transitions: int = 0  # that were asked for
+    # This many transitions were asked for.
+    transitions: int = 0
     driven: Driven | None = None
-    tuning: Tuning | None = None  # in place of the problem's own
+    # If this is given, it replaces the problem's own step size and mass.
+    tuning: Tuning | None = None
     stateless: bool = False  # See `experiments.resumed`.
 
 

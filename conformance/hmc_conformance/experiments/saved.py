@@ -10,8 +10,10 @@ from hmc_conformance.experiments.record import Precision, Record
 from hmc_conformance.experiments.session import Session
 from hmc_reference.arithmetic import Floats
 
-_FIRST_ROUND = 16  # transitions
-_LARGEST_ROUND = 40_000  # numbers
+# The first round has this many transitions.
+_FIRST_TRANSITIONS = 16
+# Rounds grow until they hold about this many numbers.
+_MOST_NUMBERS = 40_000
 
 
 class SavedRows(NamedTuple):
@@ -24,13 +26,15 @@ class SavedRows(NamedTuple):
 
 
 def in_rounds(chains: list[Floats]) -> Iterator[Floats]:
-    """Runs of states that overlap by one. They grow, so that the bets learn from the early ones."""
-    size = _FIRST_ROUND
+    """Runs of states that overlap by one. They grow, so the e-values learn from early ones."""
+    size = _FIRST_TRANSITIONS
     for length, alike in itertools.groupby(sorted(chains, key=len, reverse=True), key=len):
-        while length > 1 and (group := list(itertools.islice(alike, max(size // length, 1)))):
+        if length <= 1:
+            continue
+        while group := list(itertools.islice(alike, max(size // length, 1))):
             start = 0
             while start < length - 1:
                 states = np.array([chain[start : start + size + 1] for chain in group], dtype=float)
                 yield states
                 start += size
-                size = min(size * 3 // 2, _LARGEST_ROUND // states.shape[2] + _FIRST_ROUND)
+                size = min(size * 3 // 2, _MOST_NUMBERS // states.shape[2] + _FIRST_TRANSITIONS)

@@ -35,12 +35,16 @@ class Session:
     """With no sampler, there are only saved draws to judge. With no problems, the standard ones."""
 
     def __init__(self, settings: Settings, own: list[Problem], sampler: Sampler | None) -> None:
-        self.settings, self._sampler = settings, sampler
-        least, mass = sampler.min_dimension if sampler else 1, settings.mass or "dense"
-        for problem in (each for each in own if each.dimension < least):
-            raise InputError(
-                f"{problem.name} has dimension {problem.dimension}, and the sampler needs {least}"
-            )
+        self.settings = settings
+        self._sampler = sampler
+        least = sampler.min_dimension if sampler else 1
+        mass = settings.mass or "dense"
+        for problem in own:
+            if problem.dimension < least:
+                raise InputError(
+                    f"{problem.name} has dimension {problem.dimension}, "
+                    f"and the sampler needs {least}"
+                )
         rows = (
             adapted_problems(mass)
             if settings.adapted
