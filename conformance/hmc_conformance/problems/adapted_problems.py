@@ -12,10 +12,22 @@ from hmc_conformance.problems.standard_problems import Recipe, Row
 from hmc_conformance.settings import MassKind
 from hmc_reference.arithmetic import Floats
 
-FULL_WARMUP, SHORT_WARMUP = 1000, 100
-_FULL_DRAWS, _SHORT_DRAWS = 1000, 250
-_DIMENSION, _FUNNEL_DIMENSION = 20, 4
-_STEP_SIZE, _NUM_STEPS = 1, 8  # for a driver that reads them after all
+# A full warm-up has this many transitions, as most libraries' does by default.
+FULL_WARMUP = 1000
+# A short warm-up has this many.
+SHORT_WARMUP = 100
+# This many draws follow a full warm-up.
+_FULL_DRAWS = 1000
+# This many draws follow any other.
+_SHORT_DRAWS = 250
+# The Gaussians have this dimension.
+_DIMENSION = 20
+# The funnel has this dimension.
+_FUNNEL_DIMENSION = 4
+# A driver that reads the problem's step size, and does not find its own, gets this one.
+_STEP_SIZE = 1
+# Likewise it gets this number of steps.
+_NUM_STEPS = 8
 
 
 def _gaussian(scales: Floats, correlations: Any = 0) -> Recipe:
@@ -53,12 +65,14 @@ _ROWS = [
 
 def adapted_problems(adapts: MassKind) -> list[Row]:
     """A sampler that adapts no mass is spared the uneven scales."""
-    return [
-        Row(warmed(plan, dimension), target, dimension, _STEP_SIZE, _NUM_STEPS, "identity")
-        for plan, target in _ROWS
-        for dimension in [_FUNNEL_DIMENSION if target is _FUNNEL else _DIMENSION]
-        if not (plan.uneven and adapts == "identity")
-    ]
+    rows = []
+    for plan, target in _ROWS:
+        if plan.uneven and adapts == "identity":
+            continue
+        dimension = _FUNNEL_DIMENSION if target is _FUNNEL else _DIMENSION
+        named = warmed(plan, dimension)
+        rows.append(Row(named, target, dimension, _STEP_SIZE, _NUM_STEPS, "identity"))
+    return rows
 
 
 def warmed(plan: Plan, dimension: int) -> Plan:

@@ -40,15 +40,19 @@ class Problem:
         bounds: Any = None,
         description: dict[str, Any] | None = None,
     ) -> None:
-        self.tuned = step_size is not None  # otherwise the sampler is to find its own step size
+        # Without a step size, the sampler is to find its own.
+        self.tuned = step_size is not None
         if bounds is not None:
             target = restricted(target, parse_bounds(bounds, target.dimension))
         try:
             self.reference = _reference(target, step_size if self.tuned else 1, num_steps, mass)
         except ValueError as error:
             raise InputError(str(error)) from None
-        self.target, self.name, self.description = target, name, description
-        self.dimension, self.num_steps = target.dimension, self.reference.num_steps
+        self.target = target
+        self.name = name
+        self.description = description
+        self.dimension = target.dimension
+        self.num_steps = self.reference.num_steps
         self.step_size = float(self.reference.step_size)
         self.mass = self.reference.mass.matrix
         self.inverse_mass = self._of_mass(FLOAT64.inverse, -1)
@@ -153,9 +157,11 @@ class AdapterProblem:
     gradient: Callable[[Any], Any]
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self.evaluations = problem, 0
+        self._problem = problem
+        self.evaluations = 0
         self.trace: MutableSequence[bytes] | None = None
-        self.potential, self.gradient = self._potential, self._gradient
+        self.potential = self._potential
+        self.gradient = self._gradient
         for name in ("dimension", "step_size", "num_steps", "name"):
             setattr(self, name, getattr(problem, name))
         self._pristine = dict(vars(self))
@@ -183,7 +189,8 @@ class AdapterProblem:
 
     @cached_property
     def description(self) -> Any:
-        return pickle.loads(pickle.dumps(self._problem.description))  # far quicker than deepcopy
+        # This is far quicker than `copy.deepcopy`.
+        return pickle.loads(pickle.dumps(self._problem.description))
 
     def _potential(self, q: Any) -> Any:
         point = np.asarray(q, float)

@@ -8,7 +8,11 @@ from hmc_conformance.errors import InputError
 from hmc_conformance.problems.problem import Problem
 from hmc_reference.arithmetic import Floats
 
-_SPREAD_CHAINS, _SPREAD_DRAWS = 64, 30
+# Without exact draws, the starts are the ends of this many chains of the reference.
+_SPREAD_CHAINS = 64
+# Each of those chains has this many draws.
+_SPREAD_DRAWS = 30
+# A problem's functions are tried at this many of its exact draws.
 _VALIDATED_DRAWS = 256
 
 
@@ -22,7 +26,8 @@ def starts(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
         raise InputError(
             f"{problem.name}: draw(count, rng) raised {type(error).__name__}: {error}"
         ) from error
-    if points.shape != (shape := (count, problem.dimension)):
+    shape = (count, problem.dimension)
+    if points.shape != shape:
         raise InputError(f"{problem.name}: draw returned shape {points.shape}, and not {shape}")
     return points
 
@@ -46,7 +51,8 @@ def validate(problem: Problem) -> None:
 
 @lru_cache(32)
 def _spread_out(problem: Problem) -> Floats:
-    points, rng = np.tile(problem.start, (_SPREAD_CHAINS, 1)), np.random.default_rng(0)
+    points = np.tile(problem.start, (_SPREAD_CHAINS, 1))
+    rng = np.random.default_rng(0)
     try:
         return np.asarray(problem.reference.chain(points, _SPREAD_DRAWS, rng)[-1])
     except Exception as error:

@@ -13,10 +13,19 @@ from hmc_conformance.problems.starts import starts
 from hmc_reference import kernel
 from hmc_reference.arithmetic import Floats
 
-_CHAINS, _WINDOWS, _TRANSITIONS = 16, 10, 12  # the last is for each window
+# The warm-up runs this many chains.
+_CHAINS = 16
+# It has this many windows, after each of which the mass may change.
+_WINDOWS = 10
+# Each window has this many transitions.
+_WINDOW_LENGTH = 12
+# A problem that gives no number of steps gets this many.
 _NUM_STEPS = 5
-_ACCEPTANCE = 0.8
-_STEP_SIZES = 1e-9, 1e9  # no step helps a wrong gradient, and any will do on a flat target
+# The step size is tuned towards this acceptance rate.
+_TARGET_ACCEPTANCE = 0.8
+# The step size is kept in this range, since no step helps a wrong gradient, and any will do on a
+# flat target.
+_STEP_SIZE_RANGE = 1e-9, 1e9
 
 
 def tuned(problem: Problem, with_mass: bool) -> Problem:
@@ -26,14 +35,17 @@ def tuned(problem: Problem, with_mass: bool) -> Problem:
     num_steps = problem.num_steps if problem.num_steps > 1 else _NUM_STEPS
     entries = problem.reference.mass.entries
     with_mass = with_mass and entries.ndim == 1 and all(entries == 1)
-    rng, step_size = np.random.default_rng(0), 1.0
+    rng = np.random.default_rng(0)
+    step_size = 1.0
     scale: Floats = np.ones(problem.dimension)
     q = starts(problem, _CHAINS, rng) if problem.draw else np.tile(problem.start, (_CHAINS, 1))
     try:
         for window in range(_WINDOWS):
             draws, step_size = _window(problem, q, scale, step_size, num_steps, rng)
-            q, late = draws[-1], np.concatenate(draws[_TRANSITIONS // 2 :])
-            if with_mass and window < _WINDOWS - 2:  # the last two settle the step size
+            q = draws[-1]
+            late = np.concatenate(draws[_WINDOW_LENGTH // 2 :])
+            # The last two windows only settle the step size.
+            if with_mass and window < _WINDOWS - 2:
                 scale = _scales(late, problem.gradient(late), scale)
     except Exception as error:
         raise InputError(f"{problem.name} cannot be run from its start: {error}") from error
@@ -43,7 +55,8 @@ def tuned(problem: Problem, with_mass: bool) -> Problem:
         num_steps,
         scale**-2 if with_mass else entries,
         name=problem.name,
-        start=q[np.argsort(problem.potential(q))[_CHAINS // 2]],  # neither stuck nor at the mode
+        # The chain with the median potential is neither stuck nor at the mode.
+        start=q[np.argsort(problem.potential(q))[_CHAINS // 2]],
         draw=problem.draw,
     )
 
@@ -57,16 +70,18 @@ def _window(
     rng: np.random.Generator,
 ) -> tuple[list[Floats], float]:
     """Transitions with each coordinate stretched by `scale`, and the step size that they end on."""
-    plain, draws = replace(problem.reference.system, num_steps=num_steps), []
+    plain = replace(problem.reference.system, num_steps=num_steps)
+    draws = []
     scaled = replace(plain, velocity=lambda p: scale * plain.velocity(scale * p))
-    for _ in range(_TRANSITIONS):
+    for _ in range(_WINDOW_LENGTH):
         p = problem.reference.momentum(rng.standard_normal(q.shape)) / scale
         jittered = step_size * rng.uniform(0.7, 1.3, (len(q), 1))
         moved = kernel.transition(replace(scaled, step_size=jittered), q, p, rng.random(len(q)))
-        draws.append(q := moved.position)
+        q = moved.position
+        draws.append(q)
         rate = moved.accepted.mean()
-        factor = 1 / 4 if rate == 0 else 1.5 if rate == 1 else np.exp(rate - _ACCEPTANCE)
-        step_size = float(np.clip(step_size * factor, *_STEP_SIZES))
+        factor = 1 / 4 if rate == 0 else 1.5 if rate == 1 else np.exp(rate - _TARGET_ACCEPTANCE)
+        step_size = float(np.clip(step_size * factor, *_STEP_SIZE_RANGE))
     return draws, step_size
 
 

@@ -1,5 +1,6 @@
 """A JAX log density of a pytree."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,8 @@ from jax.flatten_util import ravel_pytree
 from hmc_conformance.problems.models.target import ModelTarget
 from hmc_reference.arithmetic import Floats
 
-_BATCH = 32  # points are padded to batches of one size, since each size is compiled anew
+# Points are padded to batches of this size, since each size is compiled anew.
+_BATCH = 32
 
 
 def from_jax(log_density: Callable[[Any], Any], start: Any) -> ModelTarget:
@@ -20,14 +22,16 @@ def from_jax(log_density: Callable[[Any], Any], start: Any) -> ModelTarget:
         start = jax.tree.map(lambda leaf: np.array(leaf, dtype=float), start)
         flat, unravel = ravel_pytree(start)
         both = jax.value_and_grad(lambda q: -log_density(unravel(q)))
-        one, many = jax.jit(lambda rows: both(rows[0])), jax.jit(_mapped(both, len(flat)))
+        one = jax.jit(lambda rows: both(rows[0]))
+        many = jax.jit(_mapped(both, len(flat)))
 
     def compiled(rows: Floats) -> tuple[Floats, Floats]:
         with jax.enable_x64(True), jax.default_device("cpu"):
             if len(rows) == 1:
                 potential, gradient = one(rows)
                 return np.asarray(potential, float), np.asarray(gradient, float)
-            padded = np.resize(rows, (len(rows) // -_BATCH * -_BATCH or _BATCH, rows.shape[1]))
+            batches = max(math.ceil(len(rows) / _BATCH), 1)
+            padded = np.resize(rows, (batches * _BATCH, rows.shape[1]))
             parts = [many(batch) for batch in padded.reshape(-1, _BATCH, rows.shape[1])]
             potential, gradient = (np.concatenate(each) for each in zip(*parts, strict=True))
         return potential[: len(rows)].astype(float), gradient[: len(rows)]

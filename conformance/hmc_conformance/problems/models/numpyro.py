@@ -29,7 +29,8 @@ def from_numpyro(
             model,
             model_args=tuple(args),
             model_kwargs=dict(kwargs),
-            validate_grad=False,  # a gradient that is not finite is for `gradient` to report
+            # A gradient that is not finite is left for the `gradient` check to report.
+            validate_grad=False,
         )
     return from_jax(lambda point: -found.potential_fn(point), found.param_info.z)
 

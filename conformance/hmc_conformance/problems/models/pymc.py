@@ -21,13 +21,16 @@ def from_pymc(model: Any) -> ModelTarget:
     function.set_extra_values({})
 
     def compiled(rows: Floats) -> tuple[Floats, Floats]:
-        potential, gradient = np.full(len(rows), np.nan), np.full(rows.shape, np.nan)
+        potential = np.full(len(rows), np.nan)
+        gradient = np.full(rows.shape, np.nan)
         for k in np.flatnonzero(np.isfinite(rows).all(axis=1)):
             try:
                 potential[k], gradient[k] = function(rows[k].copy())
-            except np.linalg.LinAlgError:  # PyMC counts that as a divergence too
+            except np.linalg.LinAlgError:
+                # PyMC counts this as a divergence too.
                 continue
         return -potential, -gradient
 
     shapes = [(model.values_to_rvs[value].name, point[value.name].shape) for value in values]
-    return ModelTarget(shapes, np.concatenate([point[it.name].ravel() for it in values]), compiled)
+    start = np.concatenate([point[value.name].ravel() for value in values])
+    return ModelTarget(shapes, start, compiled)

@@ -8,7 +8,8 @@ from hmc_conformance.errors import InputError
 from hmc_reference.arithmetic import FLOAT64, Arithmetic, Floats
 from hmc_reference.targets.base import Field, Target
 
-MAX_DIMENSION = 2000  # a problem holds its mass as a full matrix
+# The dimension is limited because a problem holds its mass as a full matrix.
+MAX_DIMENSION = 2000
 
 Evaluate = Callable[[Floats], tuple[Floats, Floats]]
 
@@ -22,7 +23,9 @@ class ModelTarget(Target):
     def __init__(
         self, variables: Iterable[tuple[str, Sequence[int]]], start: Floats, compiled: Evaluate
     ) -> None:
-        self.start, self.dimension, self._compiled = np.array(start, float), len(start), compiled
+        self.start = np.array(start, float)
+        self.dimension = len(start)
+        self._compiled = compiled
         if not 0 < self.dimension <= MAX_DIMENSION:
             raise InputError(
                 f"it has {self.dimension:,} free coordinates, and may have 1 to {MAX_DIMENSION:,}"
@@ -41,7 +44,8 @@ class ModelTarget(Target):
 
     def evaluate(self, q: Floats) -> tuple[Floats, Floats]:
         """Samplers ask for U and ∇U at one point in turn, so the last answer is kept."""
-        rows, last = np.asarray(q, float).reshape(-1, self.dimension), self._last
+        rows = np.asarray(q, float).reshape(-1, self.dimension)
+        last = self._last
         if last is None or last[0] != rows.tobytes():
             last = self._last = rows.tobytes(), self._compiled(rows)
         potential, gradient = last[1]
