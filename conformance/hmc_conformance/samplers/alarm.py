@@ -13,9 +13,12 @@ from contextlib import ExitStack, contextmanager
 
 from hmc_conformance.errors import InputError
 
-_GRACE_SECONDS = 30  # for compiled code, such as a compiler, to return to Python and be stopped
-_REPEAT_SECONDS = 1  # for a sampler that catches everything
-_LONGEST_SECONDS = 1e8  # the timers overflow not far beyond
+# Compiled code, such as a compiler, has this long to return to Python and be stopped.
+_GRACE_SECONDS = 30
+# The alarm repeats this often, in case a sampler catches everything.
+_REPEAT_SECONDS = 1
+# A longer timeout than this counts as none, because the timers overflow not far beyond.
+_LONGEST_SECONDS = 1e8
 
 
 class Timeout(BaseException):
@@ -24,7 +27,7 @@ class Timeout(BaseException):
 
 @contextmanager
 def alarm(seconds: float | None) -> Iterator[Callable[[str | None], None]]:
-    """Gives a watch. A late call gets Timeout, and one that is deaf to that ends the process."""
+    """Gives a watch. A late call gets Timeout, and one that ignores that ends the process."""
     if not (seconds is None or (isinstance(seconds, int | float) and seconds > 0)):
         raise InputError(f"timeout: it must be a positive number of seconds, not {seconds!r}")
     if seconds is None or seconds > _LONGEST_SECONDS:
@@ -47,7 +50,8 @@ def alarm(seconds: float | None) -> Iterator[Callable[[str | None], None]]:
             faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, file=stderr, exit=True)
 
     with ExitStack() as stack:
-        if signals:  # pytest-timeout gets its timer and its handler back
+        # At the end, pytest-timeout gets its timer and its handler back.
+        if signals:
             timer = signal.setitimer(signal.ITIMER_REAL, 0)
             stack.callback(signal.setitimer, signal.ITIMER_REAL, *timer)
             stack.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, ring))

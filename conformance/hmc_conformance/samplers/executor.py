@@ -31,7 +31,8 @@ class InlineExecutor[Context]:
     def __init__(
         self, make_context: Callable[[Watch], Context], timeout: float | None = None
     ) -> None:
-        self._make_context, self._timeout = make_context, timeout
+        self._make_context = make_context
+        self._timeout = timeout
         self._context: Context | None = None
         self.error: BaseException | None = None
 

@@ -20,14 +20,16 @@ from types import CodeType, ModuleType
 _SHARED = {*sys.stdlib_module_names, "__main__", "hmc_conformance", "hmc_spec", "hmc_reference"}
 _ONE_THREAD = threading.RLock()
 _RUN: ContextVar[Imports] = ContextVar("run")
-# The time and size of each import's file when we first saw it, by the ID of its spec, which is kept
+# This has the time and size of each import's file when we first saw it. The key is the ID of the
+# import's spec, which is kept so that the ID is not reused.
 _FIRST_SEEN: dict[int, tuple[ModuleSpec, tuple[int, int] | None]] = {}
 
 
 @contextmanager
 def private_imports() -> Iterator[None]:
     """At its end, whatever `run_imports()` has changed within it is undone."""
-    token = _RUN.set(imports := Imports(_ONE_THREAD))
+    imports = Imports(_ONE_THREAD)
+    token = _RUN.set(imports)
     try:
         yield
     finally:
@@ -56,7 +58,8 @@ class Imports:
     """
 
     def __init__(self, lock: AbstractContextManager[object]) -> None:
-        self._lock, self._undoing = lock, ExitStack()
+        self._lock = lock
+        self._undoing = ExitStack()
         self.close = self._undoing.close
         self.private: set[str] = set()
         self._folders: set[str] = set()
@@ -68,7 +71,8 @@ class Imports:
             self._undoing.callback(self._undo)
             self._path = list(sys.path)
             sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
-        if folder in self._folders and folder in sys.path:  # or the path would grow with each load
+        # The old entry is removed, or the path would grow with each load.
+        if folder in self._folders and folder in sys.path:
             sys.path.remove(folder)
         self._folders.add(folder)
         sys.path.insert(0, folder)
@@ -100,7 +104,8 @@ class Imports:
     def _undo(self) -> None:
         _remove(self.private)
         sys.modules.update(self._set_aside)
-        _edited()  # notes the state of whatever else the run has imported
+        # This call records the state of whatever else the run has imported.
+        _edited()
         sys.meta_path.remove(self)
         sys.path[:] = self._path + [p for p in sys.path if p not in self._path and _installed(p)]
 
@@ -131,11 +136,15 @@ def _edited() -> set[str]:
     changed = set()
     for name, specs in _imported().items():
         for spec in specs:
-            if _installed(file := str(spec.origin)):
+            file = str(spec.origin)
+            if _installed(file):
                 break
             depth = spec.name.count(".") + (spec.submodule_search_locations is not None)
-            beside[root := file.rsplit(os.sep, depth + 1)[0]].add(name)
-            if _FIRST_SEEN.setdefault(id(spec), (spec, stamp := _stamp(file)))[1] != stamp:
+            root = file.rsplit(os.sep, depth + 1)[0]
+            beside[root].add(name)
+            stamp = _stamp(file)
+            _, first_stamp = _FIRST_SEEN.setdefault(id(spec), (spec, stamp))
+            if first_stamp != stamp:
                 changed.add(root)
     return {name for root in changed for name in beside[root]}
 
@@ -144,8 +153,10 @@ def _imported() -> dict[str, list[ModuleSpec]]:
     """The modules that came from files, by top-level name."""
     specs = defaultdict(list)
     for name, module in list(sys.modules.items()):
-        if (top := name.partition(".")[0]) not in _SHARED:
-            spec = inspect.getattr_static(module, "__spec__", None)  # wakes no lazy module
+        top = name.partition(".")[0]
+        if top not in _SHARED:
+            # Unlike `getattr`, this does not make a lazy module load.
+            spec = inspect.getattr_static(module, "__spec__", None)
             if isinstance(spec, ModuleSpec) and spec.has_location and spec.name == name:
                 specs[top].append(spec)
     return specs

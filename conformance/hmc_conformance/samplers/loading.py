@@ -27,7 +27,8 @@ def load_object(name: str) -> Any:
     """Within `private_imports`, whatever this imports from the user's folders is the run's own."""
     source, attribute = _split(name)
     module = _load_module(source)
-    if attribute and source in shipped() and hasattr(module, "KERNELS"):  # as in blackjax:ghmc
+    # A name such as blackjax:ghmc picks one kernel of a shipped adapter.
+    if attribute and source in shipped() and hasattr(module, "KERNELS"):
         return SimpleNamespace(adapter_for=partial(module.adapter_for, name=attribute))
     try:
         return reduce(getattr, attribute.split("."), module) if attribute else module
@@ -68,14 +69,16 @@ def _load_module(source: str) -> ModuleType:
         path = Path(source).resolve()
         if path.suffix != ".py":
             raise InputError(f"{path.name} is not a Python file; for other languages use --exec")
-        return _load_from(path.parent, partial(_run_file, path))  # as `python file.py` does
+        # The file's folder goes on the path, as with `python file.py`.
+        return _load_from(path.parent, partial(_run_file, path))
     missing = InputError(
         f"{source} is not a file, a module or a shipped adapter ({', '.join(shipped())})"
     )
     if not _is_module_name(source):
         raise missing
     try:
-        return _load_from(Path.cwd(), partial(importlib.import_module, source))  # as `python -m`
+        # The current folder goes on the path, as with `python -m`.
+        return _load_from(Path.cwd(), partial(importlib.import_module, source))
     except ModuleNotFoundError as error:
         if f"{source}.".startswith(f"{error.name}."):
             raise missing from None
@@ -83,11 +86,15 @@ def _load_module(source: str) -> ModuleType:
 
 
 def _load_from(folder: Path, load: Callable[[], ModuleType]) -> ModuleType:
-    (imports := run_imports()).look_first_in(str(folder))
+    imports = run_imports()
+    imports.look_first_in(str(folder))
     earlier = set(imports.private)
     path = list(sys.path)
     module = load()
-    if sys.path == path or not (namesakes := shadowed()):
+    if sys.path == path:
+        return module
+    namesakes = shadowed()
+    if not namesakes:
         return module
     # It has added to the path, and may have been given namesakes of what it wanted from there.
     imports.set_aside(namesakes | (imports.private - earlier))

@@ -29,7 +29,7 @@ class WorkerPool[Context]:
 
     def __init__(self, make_context: Callable[[Watch], Context], jobs: int, timeout: float) -> None:
         self._failure: Exception | None = None
-        # What each worker was last given: None while it loads.
+        # This has the job that each worker was last given, or None while it loads.
         self._workers: dict[Worker, _Job | None] = {}
         with ExitStack() as stack:
             for _ in range(jobs):
@@ -57,22 +57,26 @@ class WorkerPool[Context]:
             answer = jobs.popleft().answer
             if isinstance(answer, Exception):
                 raise answer
-            if len(self._workers) > 1:  # a lone worker does nothing before it is asked to
+            # A lone worker does nothing before it is asked to.
+            if len(self._workers) > 1:
                 self._hand_out(jobs)
             yield answer
 
     def _hand_out(self, jobs: Iterable[_Job]) -> None:
         idle = [worker for worker in self._workers if not (worker.busy or self._failure)]
         for worker, job in zip(idle, (job for job in jobs if not job.sent), strict=False):
-            self._workers[worker], job.sent = job, True
+            self._workers[worker] = job
+            job.sent = True
             worker.send(job.request)
 
     def _collect(self) -> None:
         busy = [worker for worker in self._workers if worker.busy]
         wait([worker.connection for worker in busy], POLL_SECONDS)
         for worker in busy:
-            answer, job = worker.poll(), self._workers[worker]
+            answer = worker.poll()
+            job = self._workers[worker]
             if job and not worker.busy:
-                job.answer, job.done = answer, True
+                job.answer = answer
+                job.done = True
             if isinstance(answer, WorkerLostError) or (job is None and answer is not None):
                 self._failure = self._failure or answer

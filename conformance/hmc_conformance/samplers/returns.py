@@ -8,7 +8,7 @@ import numpy as np
 from hmc_conformance.errors import SamplerError
 from hmc_reference.arithmetic import Floats
 
-# ArviZ's names. The last is what PyMC and nutpie call the step that follows warm-up.
+# These are ArviZ's names. The last is what PyMC and nutpie call the step that follows warm-up.
 STATISTICS = (
     *("lp", "energy", "n_steps", "tree_depth", "diverging", "acceptance_rate"),
     *("step_size", "step_size_bar"),
@@ -20,7 +20,8 @@ def arrays(function: str, result: Any, shapes: list[tuple[int, ...]]) -> list[Fl
         raise SamplerError(f"{function} must return a pair (q, p)")
     found = []
     for value, shape in zip(result if len(shapes) == 2 else [result], shapes, strict=True):
-        found.append(array := _numbers(function, value, shape))
+        array = _numbers(function, value, shape)
+        found.append(array)
         if array.shape != shape:
             raise SamplerError(f"{function} returned shape {array.shape}, not {shape}")
     return found

@@ -37,11 +37,14 @@ class Sampler:
         needs_sample: bool = True,
     ) -> None:
         self.own_problems = own_problems
-        self.watch, self.seconds, self.transitions = watch, 0.0, 0
+        self.watch = watch
+        self.seconds = 0.0
+        self.transitions = 0
         with self._guard("loading the adapter", None):
             adapter = load_object(adapter) if isinstance(adapter, str) else adapter
             adapter = adapter() if isinstance(adapter, type) else adapter
-            if hasattr(adapter, "adapter_for"):  # one library, several kernels and precisions
+            # One library may have several kernels and precisions.
+            if hasattr(adapter, "adapter_for"):
                 adapter = adapter.adapter_for(claim=settings.claim, dtype=settings.dtype)
             self.adapter = adapter
         versions = getattr(adapter, "versions", None)
@@ -52,13 +55,15 @@ class Sampler:
         settings = settings.model_copy(update={"adapted": "sample_adapted" in self._functions})
         self.settings = _declared(adapter, settings)
         self.declares_claim = bool(settings.claim or _declaration(adapter, "claim", settings))
-        # The precision that each function last returned, unless the user has set one.
+        # This is the precision that each function last returned, unless the user has set one.
         self.dtypes: dict[str, Dtype] = {}
-        self.widens = False  # whether it has returned float32 values as float64
+        # This says whether the adapter has returned float32 values as float64.
+        self.widens = False
         self.min_dimension = _min_dimension(adapter)
 
     def close(self) -> None:
-        if _takes(close := getattr(self.adapter, "close", None), 0, unwrap=True):
+        close = getattr(self.adapter, "close", None)
+        if _takes(close, 0, unwrap=True):
             assert close is not None
             close()
 
@@ -88,7 +93,8 @@ class Sampler:
         trace: MutableSequence[bytes] | None = None,
     ) -> tuple[Floats, dict[str, Floats]]:
         """Draws of shape (chains, num_draws, d), and the statistics that the suite knows."""
-        function, handout = "sample_adapted", problem.handout.restored(trace)
+        function = "sample_adapted"
+        handout = problem.handout.restored(trace)
         with self._guard(function, problem.name), self._timed():
             result = self._functions[function](handout, num_warmup, num_draws, rng)
             draws, statistics = returns.draws_and_statistics(result, num_draws, problem.dimension)
@@ -111,7 +117,8 @@ class Sampler:
         trace: list[bytes] | None = None,
     ) -> list[Floats]:
         handout = problem.handout.restored(trace)
-        given = tuple(map(copy.copy, arguments[:2]))  # the adapter may overwrite them
+        # The arguments are copied, because the adapter may overwrite them.
+        given = tuple(map(copy.copy, arguments[:2]))
         with self._guard(function, problem.name), self._timed():
             result = self._functions[function](handout, *arguments)
             # A lazy result, such as JAX's, is still being computed until it is converted.
@@ -122,7 +129,8 @@ class Sampler:
     def _dtype(self, function: str, results: list[Floats], arguments: tuple[Any, ...]) -> Dtype:
         if any(result.dtype == np.float32 for result in results):
             return "float32"
-        if (widened := _holds_float32(results, arguments)) is None:
+        widened = _holds_float32(results, arguments)
+        if widened is None:
             return self.dtypes.get(function, "float64")
         self.widens |= widened
         return "float32" if widened else "float64"
@@ -137,7 +145,8 @@ class Sampler:
     def _guard(self, doing: str, problem: str | None) -> Iterator[None]:
         self.watch(problem or doing)
         try:
-            with np.errstate(all="ignore"):  # which also undoes the adapter's own np.seterr
+            # Leaving this block also undoes the adapter's own `np.seterr`.
+            with np.errstate(all="ignore"):
                 yield
         except (InputError, SamplerError) as error:
             if isinstance(error, SamplerError) and error.problem is None:
@@ -164,7 +173,8 @@ def _takes(function: Any, count: int, unwrap: bool = False) -> bool:
         found.bind(*range(count))
     except TypeError:
         return False
-    except ValueError:  # compiled code may have no signature
+    except ValueError:
+        # Compiled code may have no signature.
         return True
     return True
 
@@ -187,7 +197,8 @@ def _declared(adapter: Any, settings: Settings) -> Settings:
 
 def _declaration(adapter: Any, name: str, settings: Settings) -> str | int | None:
     """Those in a dictionary called `adapted` hold for `sample_adapted`."""
-    declared, of_driver = getattr(adapter, name, None), getattr(adapter, "adapted", None)
+    declared = getattr(adapter, name, None)
+    of_driver = getattr(adapter, "adapted", None)
     if settings.adapted and isinstance(of_driver, dict):
         declared = of_driver.get(name, declared)
     # A module may use these common names for its own ends, such as `dtype = np.float32`.
@@ -202,17 +213,19 @@ def _functions(adapter: Any, hooks: dict[str, Any], adapted: bool | None) -> dic
     if adapted or (adapted is None and _takes(driver, 4) and not _takes(sample, 4)):
         if _takes(driver, 4):
             return {"sample_adapted": driver}
-        name, wanted = "sample_adapted", "problem, num_warmup, num_draws, rng"
+        name = "sample_adapted"
+        wanted = "problem, num_warmup, num_draws, rng"
     elif _takes(sample, 4):
         return hooks | {"sample": sample}
     elif callable(driver) and not callable(sample) and adapted is None:
         return _functions(adapter, hooks, adapted=True)
     else:
-        name, wanted = "sample", "problem, start, num_draws, rng"
+        name = "sample"
+        wanted = "problem, start, num_draws, rng"
     classes = [
-        found
-        for found, it in getattr(adapter, "__dict__", {}).items()
-        if isinstance(it, type) and (hasattr(it, name) or hasattr(it, "sample_adapted"))
+        class_name
+        for class_name, member in getattr(adapter, "__dict__", {}).items()
+        if isinstance(member, type) and (hasattr(member, name) or hasattr(member, "sample_adapted"))
     ]
     hint = f"; for its class, add :{classes[0]} to the name" if classes else ""
     raise InputError(f"the adapter has no function {name}({wanted}){hint}")
@@ -232,15 +245,17 @@ def _holds_float32(results: list[Floats], arguments: tuple[Any, ...]) -> bool | 
     """
     last = results[0].item(-1)
     if last != arguments[0].item(-1) and 0 < abs(last - float(np.float32(last))) < np.inf:
-        return False  # as nearly always, and at once
+        # One value nearly always shows that the results are float64.
+        return False
     if len(results) == 1 and results[0].ndim == 2 and (results[0] == arguments[0]).all():
-        return None  # a chain that never moved
+        # The chain never moved.
+        return None
     values = np.concatenate([result.ravel() for result in results])
     given = np.concatenate([np.ravel(each) for each in arguments if isinstance(each, np.ndarray)])
-    telling = np.setdiff1d(values[np.isfinite(values) & (values != values.round())], given)
-    if (telling.astype(np.float32) != telling).any():
+    informative = np.setdiff1d(values[np.isfinite(values) & (values != values.round())], given)
+    if (informative.astype(np.float32) != informative).any():
         return False
-    return True if (telling.astype(np.float16) != telling).sum() > 1 else None
+    return True if (informative.astype(np.float16) != informative).sum() > 1 else None
 
 
 def _own_traceback(error: BaseException) -> str:

@@ -14,12 +14,18 @@ from subprocess import DEVNULL, PIPE
 
 import psutil
 
+# A process is polled this often.
 POLL_SECONDS = 0.02
+# Its descendants are listed this often.
 _CENSUS_SECONDS = 0.5
+# This much of the end of its standard error is kept.
 _TAIL_BYTES = 4000
+# A log file is emptied when it grows beyond this size.
 _LOG_BYTES = 2**20
-_GROUP = 1 if sys.platform == "win32" else -1  # times a process's ID, for all of its group
-# The pipe from us closes even when we are killed outright, and can run no code of our own.
+# A process's ID is multiplied by this, so that a signal goes to all of its group.
+_GROUP = 1 if sys.platform == "win32" else -1
+# This program kills the group when its input closes. That happens even when we are killed outright,
+# and can run no code of our own.
 _GUARD = "import os, sys; os.read(0, 1); os.kill(int(sys.argv[1]), 9)"
 
 
@@ -27,7 +33,8 @@ class Heartbeat(ctypes.Structure):
     """In shared memory, because it is written twice for each call into the adapter."""
 
     _fields_ = (
-        ("since", ctypes.c_double),  # when the adapter was last entered or left
+        # This is when the adapter was last entered or left.
+        ("since", ctypes.c_double),
         ("inside", ctypes.c_bool),
         ("problem", ctypes.c_char * 512),
     )
@@ -44,20 +51,24 @@ class Log:
 
     def __init__(self, kept_bytes: int) -> None:
         number, self.path = tempfile.mkstemp(prefix="hmc-conformance-")
-        self._file, self._kept_bytes = os.fdopen(number, "r+b", 0), kept_bytes
-        self._end, self.written = b"", 0
+        self._file = os.fdopen(number, "r+b", 0)
+        self._kept_bytes = kept_bytes
+        self._end = b""
+        self.written = 0
 
     @staticmethod
     def open_to_write(path: str) -> int:
         """The file loses its name, so that nothing is left however the processes end."""
         number = os.open(path, os.O_WRONLY | os.O_APPEND)
-        with suppress(PermissionError):  # on Windows it goes in `close`
+        # On Windows an open file cannot be removed, so `close` removes it.
+        with suppress(PermissionError):
             os.remove(path)
         return number
 
     def catch_up(self) -> None:
         """Take in what is new, and empty a file that has grown large."""
-        read, size = self._file.tell(), os.fstat(self._file.fileno()).st_size
+        read = self._file.tell()
+        size = os.fstat(self._file.fileno()).st_size
         start = self._file.seek(max(min(read, size), size - self._kept_bytes))
         self._end = (self._end + (self._file.read(size - start) or b""))[-self._kept_bytes :]
         self.written += size - read
@@ -81,7 +92,8 @@ class Supervisor:
     """
 
     def __init__(self, timeout: float) -> None:
-        self.timeout, self.heartbeat = timeout, RawValue(Heartbeat)
+        self.timeout = timeout
+        self.heartbeat = RawValue(Heartbeat)
         self.stderr = Log(_TAIL_BYTES)
         self.heartbeat.watch(None)
         self._descendants: set[psutil.Process] = set()
@@ -89,7 +101,8 @@ class Supervisor:
 
     def adopt(self, pid: int, status: Callable[[], int | None]) -> None:
         """`status` gives None while the process lives, and then its return code."""
-        self._root, self.status = psutil.Process(pid), status
+        self._root = psutil.Process(pid)
+        self.status = status
         words = [sys.executable, "-I", "-S", "-c", _GUARD, str(_GROUP * pid)]
         self._guard = subprocess.Popen(
             words, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
@@ -100,7 +113,8 @@ class Supervisor:
         self.stderr.catch_up()
         if time.monotonic() > self._next_census:
             self._count_descendants()
-        inside = self.heartbeat.inside  # read before `since`, which is written before it
+        # This must be read before `since`, because it is written after it.
+        inside = self.heartbeat.inside
         allowed = self.timeout + (0 if inside else between_calls)
         return bool(time.monotonic() - self.heartbeat.since > allowed)
 
@@ -112,7 +126,8 @@ class Supervisor:
 
     def fate(self, grace: float, exited: str, lives: str) -> str:
         """What became of a process that has stopped answering."""
-        if (status := self.wait(grace)) is None:
+        status = self.wait(grace)
+        if status is None:
             return lives
         if status < 0:
             return f"was killed by signal {-status} ({signal.strsignal(-status)})"
@@ -121,7 +136,8 @@ class Supervisor:
     def stop(self, grace: float = 0, ask: Callable[[], object] = lambda: None) -> None:
         """`ask` it to end, and after `grace` seconds kill all that is left."""
         if self._guard.returncode is not None:
-            return  # done before, and its ID may now be another's
+            # It has been stopped already, and its ID may now be another process's.
+            return
         try:
             self._count_descendants()
             with suppress(OSError):

@@ -21,10 +21,14 @@ from hmc_conformance.samplers.supervisor import Heartbeat, Log, Supervisor
 # A fork inherits the imports. It is safe because the parent never loads the adapter, but the
 # system libraries of macOS do not survive one.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
-LOADING = "loading the adapter"  # what `Sampler` tells the watch before there is a problem
-_OWN_WORK_SECONDS = 300  # beyond the timeout, for the suite's own work between two calls
+# `Sampler` tells the watch this before there is a problem.
+LOADING = "loading the adapter"
+# The suite's own work between two calls may take this long, beyond the timeout.
+_OWN_WORK_SECONDS = 300
+# A worker has this long to end before it is killed.
 _GRACE_SECONDS = 3
-_STACK_BYTES = 2**16  # more than Python writes
+# This is more than Python writes for a stack.
+_STACK_BYTES = 2**16
 _OWN_FRAMES = re.compile(r'^  File ".*hmc_conformance.samplers.\w+\.py"[\s\S]*', re.MULTILINE)
 
 
@@ -35,7 +39,8 @@ class WorkerLostError(SamplerError):
 class Worker:
     def __init__(self, make_context: Callable[[Watch], Any], timeout: float) -> None:
         processes: Any = multiprocessing.get_context(START_METHOD)
-        self.busy, self._stack = True, Log(_STACK_BYTES)
+        self.busy = True
+        self._stack = Log(_STACK_BYTES)
         self._supervisor = supervisor = Supervisor(timeout)
         self.connection, theirs = processes.Pipe()
         logs = (supervisor.stderr.path, self._stack.path)
@@ -48,25 +53,30 @@ class Worker:
     def send(self, request: Any) -> None:
         self.busy = True
         self._supervisor.heartbeat.watch(None)
-        with suppress(OSError):  # `poll` will say how it died
+        # If the worker is dead, `poll` will say how it died.
+        with suppress(OSError):
             self.connection.send(request)
 
     def poll(self) -> Any:
         """The answer, if that leaves the worker no longer `busy`. It may be an exception."""
         supervisor = self._supervisor
         late = supervisor.is_late(_OWN_WORK_SECONDS)
-        alive = self._process.is_alive()  # its children may hold the pipe open after it
+        # Its children may hold the pipe open after it has ended.
+        alive = self._process.is_alive()
         try:
             if self.connection.poll():
-                answer, self.busy = self.connection.recv(), False
+                answer = self.connection.recv()
+                self.busy = False
                 return answer
         except EOFError, OSError:
             alive = False
         if not alive:
-            exited, lives = "ended its process with exit code", "closed its connection to the suite"
+            exited = "ended its process with exit code"
+            lives = "closed its connection to the suite"
             return self._lost(supervisor.fate(_GRACE_SECONDS, exited, lives))
         if late:
-            supervisor.stop(_GRACE_SECONDS, partial(self._signal, "SIGUSR1"))  # it writes its stack
+            # This signal makes the worker write its stack.
+            supervisor.stop(_GRACE_SECONDS, partial(self._signal, "SIGUSR1"))
             return self._lost(f"timed out: no answer within {supervisor.timeout:g} s (--timeout)")
         return None
 
@@ -83,7 +93,8 @@ class Worker:
     def _lost(self, how: str) -> WorkerLostError:
         self.busy = False
         self._supervisor.stop()
-        stack, stderr = _OWN_FRAMES.sub("", self._stack.close()), self._supervisor.stderr.close()
+        stack = _OWN_FRAMES.sub("", self._stack.close())
+        stderr = self._supervisor.stderr.close()
         parts = [stack.strip(), stderr and f"The end of its stderr:\n{stderr}"]
         detail = "\n\n".join(filter(None, parts)) or None
         problem = self._supervisor.heartbeat.problem.decode(errors="replace")
@@ -112,8 +123,10 @@ def _serve(
     except BaseException as error:
         parent.send(_portable(error))
     finally:
-        atexit._run_exitfuncs()  # as at the end of `python adapter.py`: temporary files go
-        os._exit(0)  # without waiting for threads that the sampler left running
+        # As at the end of `python adapter.py`, this removes temporary files.
+        atexit._run_exitfuncs()
+        # This does not wait for threads that the sampler left running.
+        os._exit(0)
 
 
 def _portable(error: BaseException) -> InputError | SamplerError:
@@ -128,10 +141,12 @@ def _detach(errors: int, stack: int) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     for number, source in enumerate([null, null, errors]):
         os.dup2(source, number)
-    del sys.argv[1:]  # an adapter that parses its own options must not get ours
+    # An adapter that parses its own options must not get ours.
+    del sys.argv[1:]
     faulthandler.enable(stack, all_threads=False)
     if sys.platform == "win32":
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
+        # The parent decides what Ctrl-C ends.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         return
     os.setsid()
     signal.signal(signal.SIGINT, signal.default_int_handler)
