@@ -19,13 +19,19 @@ from hmc_conformance.settings import Dtype, MassKind
 from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import CLAIMS
 
+# The suite speaks this version of the protocol.
 VERSION = 1
-REQUEST_LIMIT = 2**22  # numbers in one request
-MOST_CHAINS = 1000  # of one call to `sample_adapted`
+# One request may hold at most this many numbers.
+REQUEST_LIMIT = 2**22
+# One call to `sample_adapted` may return at most this many chains.
+MOST_CHAINS = 1000
 
+# A handshake may have at most this many lines.
 _MOST_DECLARATIONS = 100
 _CHOICES = {"claim": tuple(CLAIMS), "mass": get_args(MassKind), "dtype": get_args(Dtype)}
-_SETTINGS = (*_CHOICES, "budget")  # which may differ for `sample_adapted`
+# These settings may differ for `sample_adapted`.
+_SETTINGS = (*_CHOICES, "budget")
+# No declared number may be larger than this.
 _LARGEST_COUNT = 10**10
 _LISTS = {
     "functions": ("integrate", "accept_probability", "sample_batch", "sample_adapted"),
@@ -69,7 +75,8 @@ class Client:
     sample: Callable[..., Floats]
 
     def __init__(self, wire: Wire) -> None:
-        self._wire, self.close = wire, wire.close
+        self._wire = wire
+        self.close = wire.close
         self._problem: AdapterProblem | None = None
         self._numbers: WeakKeyDictionary[AdapterProblem, int] = WeakKeyDictionary()
         self._counter = itertools.count(1)
@@ -78,7 +85,8 @@ class Client:
         self.adapted: dict[str, str | int | None] = {}
         try:
             self._shake_hands()
-        except KeyboardInterrupt:  # nobody else has this client yet, to close it
+        except KeyboardInterrupt:
+            # Nobody else has this client yet, so nobody else could close it.
             self.close()
             raise
         for name in {"sample", *self._listed["functions"]} - self._listed["without"]:
@@ -98,7 +106,8 @@ class Client:
             case words:
                 raise wire.unexpected(words, f"'protocol {VERSION}'")
         for _ in range(_MOST_DECLARATIONS):
-            if (words := wire.words()) == ["ready"]:
+            words = wire.words()
+            if words == ["ready"]:
                 return wire.end_call()
             self._declare(words)
         raise wire.unexpected(words, "'ready'")
@@ -144,9 +153,8 @@ class Client:
         self, problem: AdapterProblem, num_warmup: int, num_draws: int, rng: np.random.Generator
     ) -> Floats | tuple[Floats, dict[str, Floats]]:
         wire = self._wire
-        with self._call(
-            problem, ["sample_adapted", num_warmup, num_draws, _seed(rng)], []
-        ) as words:
+        call = ["sample_adapted", num_warmup, num_draws, _seed(rng)]
+        with self._call(problem, call, []) as words:
             if len(words) < 2 or not _is_count(words[1], MOST_CHAINS):
                 raise wire.unexpected(words, f"'return' with 1 to {MOST_CHAINS} chains")
             chains = int(words[1])
@@ -188,9 +196,11 @@ class Client:
 
     def _send_problem(self, problem: AdapterProblem) -> None:
         wanted = self._listed["messages"]
-        message, matrices = "problem", [problem.mass, problem.inverse_mass]
+        message = "problem"
+        matrices = [problem.mass, problem.inverse_mass]
         if "diagonal_problem" in wanted and np.count_nonzero(problem.mass) == problem.dimension:
-            message, matrices = "diagonal_problem", [np.diag(matrix) for matrix in matrices]
+            message = "diagonal_problem"
+            matrices = [np.diag(matrix) for matrix in matrices]
         self._send([message, problem.dimension, problem.num_steps], [problem.step_size, *matrices])
         if "bounds" in wanted:
             self._send(["bounds"], list(problem.bounds))
@@ -209,7 +219,8 @@ class Client:
             if words[:1] == ["error"]:
                 raise SamplerRaisedError(f"{wire.doing} failed: {' '.join(words[1:])}")
             raise wire.unexpected(words, "a request or 'return'")
-        count, most = int(words[1]), REQUEST_LIMIT // problem.dimension
+        count = int(words[1])
+        most = REQUEST_LIMIT // problem.dimension
         if not 1 <= count <= most:
             raise wire.unexpected(words, f"a request for 1 to {most} points")
         points = wire.array(count * problem.dimension)
@@ -224,4 +235,5 @@ def _is_count(word: str, most: int) -> bool:
 
 
 def _seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(1, 2**31))  # fits the default integer of R and of Fortran
+    # The seed fits the default integer of R and of Fortran.
+    return int(rng.integers(1, 2**31))

@@ -14,8 +14,11 @@ from hmc_conformance.errors import SamplerError
 from hmc_conformance.samplers.supervisor import POLL_SECONDS, Log, Supervisor
 from hmc_reference.arithmetic import Floats
 
+# A line of words may have at most this many bytes.
 LINE_LIMIT = 4096
-STDERR_LIMIT = 64 * 2**20  # in one call
+# A client may write at most this many bytes to standard error in one call.
+STDERR_LIMIT = 64 * 2**20
+# A client has this long to end before it is killed.
 _GRACE_SECONDS = 1
 _BITS = np.dtype(">f8")
 
@@ -53,21 +56,24 @@ class Wire:
             os.close(errors)
         assert process.stdin is not None
         assert process.stdout is not None
-        self._input, self._output = process.stdin, process.stdout
+        self._input = process.stdin
+        self._output = process.stdout
         supervisor.adopt(process.pid, process.poll)
         self.begin_call("the handshake")
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
     def begin_call(self, doing: str) -> None:
-        self.doing, self._written = doing, self._supervisor.stderr.written
+        self.doing = doing
+        self._written = self._supervisor.stderr.written
         self._supervisor.heartbeat.watch(doing)
 
     def end_call(self) -> None:
         self._supervisor.heartbeat.watch(None)
 
     def write(self, text: str) -> None:
-        with suppress(BrokenPipeError):  # the next read finds out why
+        # If the pipe is broken, the next read finds out why.
+        with suppress(BrokenPipeError):
             self._input.write(text.encode())
             self._input.flush()
 
@@ -102,7 +108,8 @@ class Wire:
         self._stopping.set()
         self._watcher.join()
         if not self._input.closed:
-            os.set_blocking(self._input.fileno(), False)  # it may have stopped reading
+            # The client may have stopped reading.
+            os.set_blocking(self._input.fileno(), False)
         self._supervisor.stop(grace, self._input.close)
         self._output.close()
         with suppress(OSError):
@@ -114,7 +121,8 @@ class Wire:
             return line.decode(errors="replace")
         if len(line) == limit:
             raise self.fault(f"sent a line of over {limit} bytes")
-        exited, lives = "exited with status", "closed its standard output"
+        exited = "exited with status"
+        lives = "closed its standard output"
         raise self.fault(self._supervisor.fate(_GRACE_SECONDS, exited, lives))
 
     def _watch(self) -> None:
@@ -127,7 +135,8 @@ class Wire:
                 )
             elif supervisor.stderr.written - self._written > STDERR_LIMIT:
                 self._overrun = f"the client wrote over {STDERR_LIMIT >> 20} MiB to standard error"
-            if self._overrun or supervisor.status() is not None:  # its children may hold the pipes
+            # After the client has ended, its children may still hold the pipes.
+            if self._overrun or supervisor.status() is not None:
                 supervisor.stop()
                 break
 
