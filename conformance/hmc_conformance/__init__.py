@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from hmc_conformance.testing import assert_conforms as assert_conforms
     from hmc_conformance.testing import parametrize_with_checks as parametrize_with_checks
 
-# Imported on first use, so that `--help` and unrelated pytest runs do not pay for NumPy or sympy.
+# These are imported on first use, so that `--help` and unrelated pytest runs do not pay for NumPy
+# or sympy.
 _HOMES = {
     "Problem": "problems.problem",
     "Report": "report",

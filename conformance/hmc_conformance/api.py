@@ -28,8 +28,7 @@ def check(
     `adapter` is a file, `module:object` or a shipped adapter's name; or a module, class or object
     with `sample`; or that function itself. `settings` are the command's options: `claim`, `mass`,
     `dtype`, `seed`, `budget`, `false_alarm`, `only`, `fail_fast`, `trace` and `adapted`.
-    `timeout` is the
-    seconds that one call into the adapter may take.
+    `timeout` is the seconds that one call into the adapter may take.
     """
     chosen = Settings.of(**settings)
     adapter = str(adapter) if isinstance(adapter, os.PathLike) else adapter
@@ -49,7 +48,8 @@ def check(
 def _words(adapter: Any, problems: Sequence[Problem | str]) -> list[str] | None:
     """How the command would name them, if it can."""
     home = None if isinstance(adapter, str) else inspect.getmodule(adapter)
-    file, name = getattr(home, "__file__", None), getattr(adapter, "__name__", "")
+    file = getattr(home, "__file__", None)
+    name = getattr(adapter, "__name__", "")
     if home and file and (home is adapter or getattr(home, name, None) is adapter):
         # A module of a package may import from that package, so it is named as a module.
         place = home.__name__ if home.__package__ else os.path.relpath(file)

@@ -2,7 +2,7 @@
 
 from hmc_conformance.schema import Cause
 
-# A key of `CAUSES`.
+# This is a key of `CAUSES`.
 CauseId = str
 
 CAUSES: dict[CauseId, str] = {

@@ -43,7 +43,8 @@ class _Commands(click.Group):
             complain("interrupted")
         except click.ClickException, click.exceptions.Exit:
             raise
-        except Exception:  # a bug of ours, which is no verdict on the sampler
+        except Exception:
+            # This is a bug of ours, which is no verdict on the sampler.
             traceback.print_exc()
         raise click.exceptions.Exit(2)
 
@@ -63,7 +64,8 @@ class _MayGoUnread(io.FileIO):
 def _forgiving(stream: TextIO) -> TextIO:
     """The same stream, with escapes for what it cannot show: not every terminal has an ε."""
     buffer = getattr(stream, "buffer", None)
-    if type(getattr(buffer, "raw", buffer)) is not io.FileIO:  # a test's, or a Windows console
+    # A test's stream, or a Windows console, is left as it is.
+    if type(getattr(buffer, "raw", buffer)) is not io.FileIO:
         return stream
     file = io.BufferedWriter(_MayGoUnread(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(file, stream.encoding, "backslashreplace", line_buffering=True)

@@ -23,7 +23,8 @@ class Options(Settings):
     """The settings, and what a front needs beside them."""
 
     known_failures: dict[ObligationId, Annotated[str, AfterValidator(_given)]] = Field({})
-    timeout: float = Field(300, gt=0)  # a first call may have to compile C++
+    # The default is long, because a first call may have to compile C++.
+    timeout: float = Field(300, gt=0)
     jobs: int = Field(1, ge=1, le=256)
 
     @property
@@ -51,7 +52,8 @@ def read_options(folder: Path, **given: Any) -> Options:
     """Each option that is not None replaces the key of the same name."""
     path = project_file(folder)
     configured = _table(path) if path else {}
-    return Options.of(**configured | {k: v for k, v in given.items() if v is not None})
+    overrides = {name: value for name, value in given.items() if value is not None}
+    return Options.of(**configured | overrides)
 
 
 def _table(path: Path) -> dict[str, Any]:

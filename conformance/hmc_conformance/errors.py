@@ -10,7 +10,9 @@ class SamplerError(Exception):
 
     def __init__(self, cause: str, problem: str | None = None, detail: str | None = None) -> None:
         super().__init__(cause, problem, detail)
-        self.cause, self.problem, self.detail = cause, problem, detail
+        self.cause = cause
+        self.problem = problem
+        self.detail = detail
 
     def __str__(self) -> str:
         return self.cause

@@ -13,6 +13,7 @@ type Flags = NDArray[np.bool_]
 type Integers = NDArray[np.integer[Any]]
 
 UNIT_ROUNDOFF = {"float32": 2.0**-24, "float64": 2.0**-53}
+# Up to this length of the last axis, `total` is quicker than `np.vecdot`.
 _SHORT_AXIS = 50
 _ones = lru_cache(256)(np.ones)
 

@@ -18,12 +18,18 @@ from hmc_reference import Banana, BoxedGaussian, Funnel, Gaussian, HalfGaussian,
 from hmc_reference.laws import LAWS
 from hmc_reference.targets import ExactTarget
 
+# A problem file may have at most this many bytes.
 MAX_BYTES = 64 * 2**20
+# Its target may have at most this many dimensions.
 MAX_DIMENSION = 1000
-MAX_SYMBOLIC_DIMENSION = 100  # sympy differentiates a banana or a funnel coordinate by coordinate
+# A banana or a funnel may have fewer, since sympy differentiates it coordinate by coordinate.
+MAX_SYMBOLIC_DIMENSION = 100
+# A path may have at most this many steps.
 MAX_STEPS = 100_000
-MAX_DIGITS = 1200  # after the point; the smallest double, written in full, has 1074
-MAX_ENTRIES = 2 * MAX_DIMENSION**2 + 10 * MAX_DIMENSION  # two matrices, their rows and some vectors
+# A number may have this many decimal places. The smallest double, written in full, has 1074.
+MAX_DIGITS = 1200
+# This many entries are enough for two matrices, their rows and some vectors.
+MAX_ENTRIES = 2 * MAX_DIMENSION**2 + 10 * MAX_DIMENSION
 
 
 def _must_be(wanted: str, holds: Callable[[Decimal], bool]) -> AfterValidator:
@@ -67,7 +73,7 @@ _Vector = Annotated[list[_Number], _ENTRIES]
 _Matrix = Annotated[list[_Vector], _ENTRIES, AfterValidator(_square)]
 _MatrixOrDiagonal = Annotated[Any, AfterValidator(_matrix_or_diagonal)]
 
-# Each target, and the types of its keys. Those in _REQUIRED have no default.
+# These tables give each target and the types of its keys. Those in _REQUIRED have no default.
 _GAUSSIAN: dict[str, Any] = {"mean": _Vector, "covariance": _MatrixOrDiagonal}
 _DIMENSION = _whole(2, MAX_SYMBOLIC_DIMENSION)
 _TARGETS: dict[str, tuple[Callable[..., ExactTarget], dict[str, Any]]] = {
@@ -88,7 +94,9 @@ _KEYS = {
 }
 _WANTED = "give a JSON problem file, such as `hmc-conformance problem` writes"
 _REQUIRED = {"target", "step_size", "num_steps", "name", "mean", "lower", "upper"}
-_COMPLAINTS = {  # by the type of pydantic's error; our own validators raise such templates
+# These templates are keyed by the type of pydantic's error. Our own validators raise such templates
+# too.
+_COMPLAINTS = {
     "missing": "is missing",
     "is_instance_of": "must be a number, not {shown}",
     "list_type": "must be a list, not {shown}",
@@ -101,7 +109,8 @@ _COMPLAINTS = {  # by the type of pydantic's error; our own validators raise suc
 def build_problem(description: dict[str, Any], name: str) -> Problem:
     """The problem for a description that is known to be well formed."""
     parameters = dict(description["target"])
-    make, constant = _TARGETS[parameters.pop("name")][0], parameters.pop("constant", 0)
+    make = _TARGETS[parameters.pop("name")][0]
+    constant = parameters.pop("constant", 0)
     target = Shifted(make(**parameters), constant) if constant else make(**parameters)
     given: Any = {key: description.get(key) for key in ("step_size", "num_steps", "mass", "start")}
     return Problem(target, **given, name=name, description=description)
@@ -134,7 +143,8 @@ def _plain(value: Any) -> Any:
 def _parse(content: bytes) -> Any:
     if len(content) > MAX_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
-    if sum(map(content.count, b",[{")) > MAX_ENTRIES:  # parsed, each would take 100 bytes
+    # Entries are counted before parsing, since each would then take 100 bytes.
+    if sum(map(content.count, b",[{")) > MAX_ENTRIES:
         raise InputError(f"it has more entries than a problem of {MAX_DIMENSION} dimensions")
     try:
         return json.loads(
@@ -160,7 +170,8 @@ def _decimal(literal: str) -> Decimal:
         raise InputError(f"a number has more than {MAX_DIGITS} decimal places: {literal[:20]}...")
     try:
         return Decimal(literal)
-    except InvalidOperation:  # an exponent of 19 digits or more, which `_Number` then refuses
+    except InvalidOperation:
+        # The exponent has 19 digits or more. `_Number` then refuses this value.
         return Decimal("Infinity")
 
 
@@ -185,7 +196,8 @@ def _fields(value: Any, prefix: str, types: dict[str, Any], others: bool = False
     """The object's keys that have these types, checked. A null counts as absent."""
     if not isinstance(value, dict):
         raise InputError(f"{prefix[:-1] or 'the problem'} must be an object, not {_shown(value)}")
-    if not others and (unknown := [key for key in value if key not in types]):
+    unknown = [key for key in value if key not in types]
+    if unknown and not others:
         raise InputError(
             f"unknown key {_shown(prefix + unknown[0])}: the keys are {', '.join(types)}"
         )
@@ -196,7 +208,8 @@ def _fields(value: Any, prefix: str, types: dict[str, Any], others: bool = False
     except ValidationError as error:
         first = error.errors()[0]
         key, *indices = first["loc"]
-        place, facts = f"{prefix}{key}{''.join(f'[{i}]' for i in indices)}", first.get("ctx", {})
+        place = f"{prefix}{key}{''.join(f'[{i}]' for i in indices)}"
+        facts = first.get("ctx", {})
         choices = facts.get("expected", "").replace("'", "").replace(" or ", ", ")
         template = str(facts.get("error") or _COMPLAINTS[first["type"]])
         facts |= {"place": place, "choices": choices, "shown": _shown(first["input"])}

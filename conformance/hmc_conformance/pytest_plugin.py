@@ -4,9 +4,11 @@ import os
 
 import pytest
 
-# The runs in progress, innermost last: `assert_conforms` needs no fixture to find its options.
+# These are the runs in progress, innermost last, so that `assert_conforms` needs no fixture to find
+# its options.
 CONFIGS: list[pytest.Config] = []
-UNCAPTURED = [2]  # their standard error, for the traceback of a timeout that ends the process
+# These are their standard errors, for the traceback of a timeout that ends the process.
+UNCAPTURED = [2]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

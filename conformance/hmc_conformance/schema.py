@@ -25,7 +25,8 @@ class Cause(BaseModel):
 
     id: str
     text: str
-    valid: bool = False  # a sampler that differs only in this way still keeps π
+    # If this is set, a sampler that differs only in this way still keeps π.
+    valid: bool = False
 
 
 class FindingRecord(BaseModel, title="Finding"):
@@ -41,7 +42,8 @@ class FindingRecord(BaseModel, title="Finding"):
     unit: str | None = None
     witness: dict[str, Any] = {}
     causes: list[Cause] = []
-    transient: bool = False  # it was shown on whole chains, so it may be a start-up error
+    # If this is set, the failure was shown on whole chains, so it may be a start-up error.
+    transient: bool = False
 
 
 class Check(BaseModel, frozen=True):
@@ -66,13 +68,15 @@ class Bound(BaseModel):
 
 
 class Exercised(BaseModel):
-    """The strain that the run put on the sampler, on one problem. None means not seen."""
+    """The stress that the run put on the sampler, on one problem. None means not seen."""
 
     problem: str
     transitions: int
-    step_size_factor: float = 1  # on the problem's own, at the end of the run
+    # At the end of the run, the step size was this many times the problem's own.
+    step_size_factor: float = 1
     rejections: int
-    forgets_start_in: int | None = None  # draws
+    # This is the autocorrelation time, in draws.
+    forgets_start_in: int | None = None
     divergences: int | None = None
     walls: int | None = None
     depth_limits: int | None = None
@@ -89,17 +93,25 @@ class Warmed(BaseModel):
     warmup: int
     draws: int
     moves: int
-    audited: int = 0  # transitions
-    unread: str | None = None  # why there are none
-    step_size: float | None = None  # the median one
-    jitter: float | None = None  # the step varies by this share, either way
+    # This many transitions were audited.
+    audited: int = 0
+    # If none were, this says why.
+    unread: str | None = None
+    # This is the median step size.
+    step_size: float | None = None
+    # The step size varies by this fraction, either way.
+    jitter: float | None = None
     mass: MassKind | None = None
-    inverse_mass: list[float] = []  # its diagonal
-    acceptance: float | None = None  # the mean of min(1, exp(-ΔH)), over a tree if there is one
+    # Only the diagonal is given.
+    inverse_mass: list[float] = []
+    # This is the mean of min(1, exp(-ΔH)), over a tree if there is one.
+    acceptance: float | None = None
     steps_per_draw: float | None = None
     divergences: int | None = None
-    warmup_gradients: int | None = None  # an estimate, averaged over the chains of the call
-    steps: list[tuple[int, float]] = []  # (gradient calls so far, step size) through warm-up
+    # This is an estimate, averaged over the chains of the call.
+    warmup_gradients: int | None = None
+    # Each pair is a count of gradient calls during warm-up, and the step size at that time.
+    steps: list[tuple[int, float]] = []
 
 
 class Failure(BaseModel):
@@ -113,14 +125,15 @@ class Failure(BaseModel):
 class Plots(BaseModel):
     """Data for the figures. Each is empty where it could not be observed."""
 
-    # obligation -> (transitions, log10 of its evidence); it fails at `threshold`, also a log10
+    # For each obligation, these are pairs of a count of transitions and the log10 of its evidence.
+    # It fails at `threshold`, which is also a log10.
     evidence: dict[str, list[tuple[int, float]]] = {}
     threshold: float | None = None
-    # (mean predicted α, share accepted, count), by bins of α
+    # Each bin of α gives its mean predicted α, its acceptance rate and its count.
     acceptance: list[tuple[float, float, int]] = []
-    # (quantile of N(0, 1), the same quantile of the whitened momenta)
+    # Each pair is a quantile of N(0, 1), and the same quantile of the whitened momenta.
     momenta: list[tuple[float, float]] = []
-    # the first two coordinates along one path: the one that departs, if any does
+    # These are the first two coordinates along one path: the one that departs, if any does.
     sampler_path: list[tuple[float, float]] = []
     oracle_path: list[tuple[float, float]] = []
 
@@ -144,7 +157,7 @@ class ReportData(BaseModel, title="Report", frozen=True):
     notes: list[str] = []
     error: Failure | None = None
     plots: Plots = Plots()
-    # obligation -> the user's reason for expecting it to fail
+    # For each obligation, this gives the user's reason for expecting it to fail.
     known_failures: dict[str, str] = {}
 
     @property
@@ -157,7 +170,8 @@ class ReportData(BaseModel, title="Report", frozen=True):
         if not any(check.status == "fail" for check in self.checks):
             return EXIT_CODES[self.verdict]
         broke_off = self.error or any(check.status == "error" for check in self.checks)
-        return 2 if broke_off else 0  # a known failure does not excuse that
+        # A known failure does not excuse a run that broke off.
+        return 2 if broke_off else 0
 
     def surprises(self, check: Check) -> bool:
         """Whether the check is a new failure, or a known failure that now passes."""

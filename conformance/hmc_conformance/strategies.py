@@ -24,7 +24,7 @@ from hmc_reference.targets import ExactTarget
 __all__ = ["PhasePoint", "descriptions", "phase_points", "problems"]
 
 
-# A high value of U'' over the bulk of each standard target. It sets the step size.
+# These are high values of U'' over the bulk of each standard target. They set the step size.
 _CURVATURES = {
     "gaussian": 1,
     "half-gaussian": 1,
@@ -102,7 +102,8 @@ def scores(dimension: int) -> st.SearchStrategy[tuple[float, ...]]:
 def phase_point(problem: Problem, normal_scores: Sequence[float]) -> PhasePoint:
     """The point of this problem that has these scores, rounded to a hundredth of its spread."""
     position, momentum = np.reshape(np.array(normal_scores, dtype=float), (2, -1))
-    q, p = _position(problem, position), problem.root @ momentum
+    q = _position(problem, position)
+    p = problem.root @ momentum
     q_digits, p_digits = (2 - round(np.log10(spread)) for spread in spreads(problem))
     rounded = q.round(q_digits)
     inside = np.isfinite(problem.potential(rounded))

@@ -87,7 +87,9 @@ class _SharedRun:
 
     def _outcome(self, obligation: str) -> outcomes.Outcome:
         report = self._report
-        tested = {c.obligation: c for c in report.checks if c.obligation in self.obligations}
+        tested = {
+            each.obligation: each for each in report.checks if each.obligation in self.obligations
+        }
         whole = outcomes.of_run(report)
         own = outcomes.Outcome("skip", f"The claim {report.settings.claim} does not include it.")
         if obligation in tested:
@@ -123,9 +125,11 @@ def _where_named(adapter: Any, problems: Any, folders: list[Path]) -> AbstractCo
     """Go to the first of the folders that has most of the names: a fixture may have left it."""
     given = adapter.command.split() if isinstance(adapter, ProcessAdapter) else [adapter]
     given += list(problems) if isinstance(problems, list | tuple) else [problems]
-    paths = [os.fspath(it) for it in given if isinstance(it, str | os.PathLike)]
+    paths = [os.fspath(word) for word in given if isinstance(word, str | os.PathLike)]
     names = [name for name in paths if not os.path.isabs(name)]
-    found = {it: sum(is_in(it, name) for name in names) for it in [*folders, Path.cwd()]}
+    found = {
+        folder: sum(is_in(folder, name) for name in names) for folder in [*folders, Path.cwd()]
+    }
     return chdir(max(found, key=found.__getitem__)) if any(found.values()) else nullcontext()
 
 
@@ -136,7 +140,8 @@ def _claimed(adapter: Any, options: Options) -> list[str]:
 
     def declared(watch: Watch) -> Settings:
         sampler = Sampler(adapter, options.settings, watch)
-        if not is_shared(adapter, sampler.adapter):  # the user's own object is still to be run
+        # The user's own object must stay open, since it is still to be run.
+        if not is_shared(adapter, sampler.adapter):
             sampler.close()
         return sampler.settings
 
@@ -153,7 +158,8 @@ def _options(arguments: dict[str, Any]) -> Options:
         raise InputError("jobs: only the command runs a sampler in other processes")
     config = _pytest_config()
     for name in ("seed", "budget"):
-        if config and (value := config.getoption(f"hmc_{name}")) is not None:
+        value = config.getoption(f"hmc_{name}") if config else None
+        if value is not None:
             arguments[name] = value
     return read_options(config.rootpath if config else Path.cwd(), **arguments)
 
