@@ -13,7 +13,8 @@ from hmc_reference.arithmetic import Floats
 
 
 def read_npy(path: Path) -> Table:
-    try:  # mapped, so that a header cannot ask for more memory than the file has bytes
+    # The file is mapped, so that a header cannot ask for more memory than the file has bytes.
+    try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except Exception as error:
         raise InputError(f"it is not a readable .npy file of numbers: {error}") from None
@@ -22,7 +23,8 @@ def read_npy(path: Path) -> Table:
 
 def read_netcdf(path: Path) -> Table:
     try:
-        import h5netcdf  # noqa: F401  (xarray would not say that it is missing)
+        # xarray would not say that this is missing.
+        import h5netcdf  # noqa: F401
         import xarray
 
         with xarray.open_datatree(path, engine="h5netcdf") as tree:
@@ -84,7 +86,8 @@ def from_groups(groups: Any) -> Table:
         variable = variable if "chain" in variable.dims else variable.expand_dims("chain")
         parts[name] = numbers(variable.transpose("chain", "draw", ...))
     table = from_variables(parts, numbers(data["draw"]))
-    table.in_order = len(variables) == 1  # ArviZ may sort them by name
+    # ArviZ may sort several variables by name.
+    table.in_order = len(variables) == 1
     saved = getattr(groups, "sample_stats", {})
     table.statistics = {name: numbers(saved[name], "fiub") for name in statistics.NAMES & {*saved}}
     return table
@@ -92,7 +95,8 @@ def from_groups(groups: Any) -> Table:
 
 def from_variables(variables: dict[str, Floats], draws: Floats | None = None) -> Table:
     """Each has the shape (chains, draws, ...)."""
-    names, parts = [], []
+    names = []
+    parts = []
     for name, part in variables.items():
         elements = [f"{name}{list(index) or ''}" for index in np.ndindex(part.shape[2:])]
         parts.append(part.reshape(*part.shape[:2], len(elements)))
@@ -102,10 +106,13 @@ def from_variables(variables: dict[str, Floats], draws: Floats | None = None) ->
 
 def stacked(chains: list[Floats], names: list[str], draws: Floats | None = None) -> Table:
     """The chain and the draw go last, so that the other columns keep their numbers."""
-    columns, row = np.empty((sum(map(len, chains)), len(names) + 2)), 0
+    columns = np.empty((sum(map(len, chains)), len(names) + 2))
+    row = 0
     for number, chain in enumerate(chains):
-        rows, row = columns[row : row + len(chain)], row + len(chain)
-        rows[:, :-2], rows[:, -2] = chain, number
+        rows = columns[row : row + len(chain)]
+        row += len(chain)
+        rows[:, :-2] = chain
+        rows[:, -2] = number
         rows[:, -1] = np.arange(len(chain)) if draws is None else draws
     return Table(columns, [*names, "chain", "draw"])
 

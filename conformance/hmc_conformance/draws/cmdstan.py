@@ -27,8 +27,10 @@ class Header:
 
     def obstacles(self, problem: Problem) -> Iterator[str]:
         """Reasons why the rows are not consecutive states of the problem's kernel."""
-        settings, column = self.settings, self.table.column
-        if others := set(settings["method"]) - {"sample"} or set(settings["algorithm"]) - {"hmc"}:
+        settings = self.settings
+        column = self.table.column
+        others = set(settings["method"]) - {"sample"} or set(settings["algorithm"]) - {"hmc"}
+        if others:
             yield f"CmdStan ran {min(others)[:30]!r}, not HMC"
             return
         if "nuts" in settings["engine"] or column("treedepth__") is not None:
@@ -47,7 +49,8 @@ class Header:
     @property
     def is_unadapted(self) -> bool:
         """Only then is L = ⌊int_time / stepsize⌋. Warm-up's last step size comes too late for L."""
-        engaged, warm_up = set(self.settings["engaged"]), self._numbers("num_warmup")
+        engaged = set(self.settings["engaged"])
+        warm_up = self._numbers("num_warmup")
         return bool(engaged) and (engaged <= {"0", "false"} or not any(warm_up))
 
     def path_lengths(self) -> set[int]:

@@ -24,13 +24,16 @@ _ELEMENT = re.compile(r"(\D*)(\d+)([\])]?)")
 class Columns(NamedTuple):
     state: list[int]
     chain: int | None
-    counter: int | None  # numbers the draws of a chain
-    counts_draws: bool  # its name says so
+    # This column numbers the draws of a chain.
+    counter: int | None
+    # This says whether the counter's name shows that it counts draws.
+    counts_draws: bool
 
 
 def find_columns(table: Table, dimension: int, wanted: Sequence[str] | None) -> Columns:
     width = table.values.shape[1]
-    if wanted is None and width > 10 * (dimension + 10):  # not worth a look at each
+    # With so many columns, it is not worth a look at each.
+    if wanted is None and width > 10 * (dimension + 10):
         raise _miscount(table, list(range(width)), dimension)
     names = table.names or [""] * width
     chosen = [j for word in wanted or () for j in _named(table, word)]
@@ -81,7 +84,7 @@ def _by_number(names: list[str], columns: list[int]) -> list[int]:
 
 
 def _is_about_the_draws(table: Table, column: int, name: str) -> bool:
-    """A sampler's statistic, or text that cannot be telling chains apart."""
+    """A sampler's statistic, or text that cannot be there to tell chains apart."""
     if name in statistics.NAMES:
         return True
     return column in table.labels and bool(
@@ -97,7 +100,8 @@ def _counts(table: Table, column: int, name: str) -> bool:
     """Whether whole numbers count rows: they rise too often, or repeat too seldom, for draws."""
     values = table.values[:, column]
     rises = int(np.count_nonzero(np.diff(values) > 0))
-    if column in table.flaws:  # labels, numbered as they first appear
+    # The column holds labels, which are numbered as they first appear.
+    if column in table.flaws:
         return rises == len(values) - 1
     if _INDEX.fullmatch(name) or rises >= 0.75 * (len(values) - 1):
         return True
@@ -105,7 +109,8 @@ def _counts(table: Table, column: int, name: str) -> bool:
 
 
 def _refuse_bad_cells(table: Table, column: int, hint: bool) -> None:
-    flaw, values = table.flaws.get(column), table.values[:, column]
+    flaw = table.flaws.get(column)
+    values = table.values[:, column]
     if flaw is None and not np.isfinite(values).all():
         row = int(np.argmin(np.isfinite(values)))
         flaw = f"{table.place(row)}, {table.title(column)}: {values[row]} is not a finite number"

@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from hmc_conformance.draws.table import Table
 from hmc_reference.arithmetic import Floats
 
-HEADER = "chain header"  # stands in `Table.asides` for a repeated header
+# This stands in `Table.asides` for a repeated header.
+HEADER = "chain header"
 _LABEL = re.compile(r"(?:chain|walker|seed)[\W_]*(?:id|no|number)?[\W_]*(\d+)", re.IGNORECASE)
 _ONLY_A_LABEL = re.compile(r"((new|next|start|end)(of)?|chain|walker|seed|id|no|number)*")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
-_SHORTEST_CHAIN = 10  # rows; comments that come closer, and unevenly, follow chance events
+# Comments that come unevenly, and fewer than this many rows apart, follow chance events.
+_SHORTEST_CHAIN = 10
 
 
 def chain_ends(table: Table, states: Floats) -> NDArray[np.bool_]:
@@ -39,11 +41,14 @@ def chain_ends(table: Table, states: Floats) -> NDArray[np.bool_]:
 
 def _end_chains(gaps: list[list[str]], rows: NDArray[np.intp], states: Floats) -> bool:
     lengths = np.diff(np.r_[-1, rows, len(states) - 1])
-    if 2 * len(rows) >= len(states):  # as in a double-spaced file
+    # Gaps that are this frequent are only layout, as in a double-spaced file.
+    if 2 * len(rows) >= len(states):
         return False
-    if np.ptp(lengths) == 0:  # so their places do not depend on the draws
+    # Gaps that are evenly spaced cannot depend on the draws.
+    if np.ptp(lengths) == 0:
         return True
-    if (states[rows] == states[rows + 1]).all(axis=1).any():  # a rejection, within one chain
+    # A state that repeats across a gap is a rejection, within one chain.
+    if (states[rows] == states[rows + 1]).all(axis=1).any():
         return False
     return lengths.min() >= _SHORTEST_CHAIN or _announce_chains(gaps)
 

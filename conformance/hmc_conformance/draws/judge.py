@@ -1,4 +1,4 @@
-"""The front for draws: read them, and hand them to the twin test if it applies."""
+"""The front for draws: read them, and rank them among replicates if that test applies."""
 
 import math
 import os
@@ -25,13 +25,17 @@ _MAY_NOT_APPLY = (
     "The draws do not show that this test applies to them. A correct sampler fails it too with "
     "NUTS, jitter, adaptation, thinning, saved warm-up, removed rows or chains joined end to end."
 )
-# What none of those would explain.
+# None of those would explain these causes.
 _SURE_CAUSES = {"frozen", "non-finite-accepted", "float32"}
-# Stan's last step size in warm-up, which sets its number of steps, scatters about the final one.
-_LENGTHS_TRIED, _WIDEST_RATIO = 40, 10
+# Stan's last step size in warm-up, which sets its number of steps, varies about the final one. So
+# up to this many numbers of steps are tried.
+_LENGTHS_TRIED = 40
+# None is over this many times the number that the final step size would give.
+_WIDEST_RATIO = 10
 
 
-@np.errstate(all="ignore")  # whatever the user has set
+# Floating-point warnings are off, whatever the user has set.
+@np.errstate(all="ignore")
 def check_draws(
     draws: Any,
     problem: Problem | str | os.PathLike[str],
@@ -46,7 +50,8 @@ def check_draws(
     number from 1. `settings` are fields of `Settings`, such as `seed`. Bad input raises InputError.
     """
     chosen = Settings.of(**settings)
-    if "transition" not in chosen.claimed.obligations:  # the twin test
+    # The test among replicates checks the obligation `transition`.
+    if "transition" not in chosen.claimed.obligations:
         raise InputError(f"draws alone can test only the claim hmc, not {chosen.claim}")
     if not isinstance(problem, Problem | str | os.PathLike):
         raise InputError("the problem must be a Problem, or the path of a problem file")
@@ -87,14 +92,18 @@ def _no_verdict(read: Draws, obstacles: list[str], settings: Settings) -> RunRes
 
 def _at_other_lengths(read: Draws, problem: Problem, settings: Settings) -> RunResults:
     """Where the file hides its number of steps, it is not refuted unless every number is."""
-    rough, unsaid = read.rough_steps, "Stan does not save the number of steps that warm-up left"
+    rough = read.rough_steps
+    unsaid = "Stan does not save the number of steps that warm-up left"
     assert rough is not None
     near = range(max(1, round(rough) - _LENGTHS_TRIED), round(rough) + _LENGTHS_TRIED)
     plausible = [steps for steps in near if steps <= _WIDEST_RATIO * max(rough, 1)]
     lengths = sorted(plausible, key=lambda steps: abs(math.log(steps / rough)))[:_LENGTHS_TRIED]
-    for steps in (steps for steps in lengths if steps != problem.num_steps):
+    for steps in lengths:
+        if steps == problem.num_steps:
+            continue
         other = Problem(problem.target, problem.step_size, steps, problem.mass, name=problem.name)
-        if _verdict(results := _judged(read, other, settings)) == "conforms":
+        results = _judged(read, other, settings)
+        if _verdict(results) == "conforms":
             lengths_used = f"{steps} steps, and not the problem's {problem.num_steps}"
             return replace(results, postscript=f"That is with {lengths_used}: {unsaid}.")
     tried = f"none from {min(lengths)} to {max(lengths)} fits the draws (use adapt engaged=0)"

@@ -17,11 +17,14 @@ _COMMENT = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?])')
 
 class Layout(NamedTuple):
     delimiter: str
-    first_line: int  # of the data, counting from 0
+    # The data begin at this line, counting from 0.
+    first_line: int
     width: int
-    header: str  # as it is written
-    names: list[str] | None  # one for each column
-    labels: set[int]  # the columns that hold text
+    # This is the header as it is written, and `names` has its name for each column.
+    header: str
+    names: list[str] | None
+    # These columns hold text.
+    labels: set[int]
     decimal_comma: bool
 
 
@@ -37,8 +40,11 @@ def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     """The cells of each line, without empty ones at the end. A comment has none."""
     dialect = csv.reader([], delimiter=delimiter, skipinitialspace=True).dialect
     for line in lines:
-        line = "" if is_comment(line) else " ".join(line.split()) if delimiter == " " else line
-        # Line by line, so that a stray quote cannot swallow what follows.
+        if is_comment(line):
+            line = ""
+        elif delimiter == " ":
+            line = " ".join(line.split())
+        # Each line is parsed by itself, so that a stray quote cannot swallow what follows.
         cells = list(map(str.strip, next(csv.reader([line], dialect))))
         while cells and not cells[-1]:
             cells.pop()
@@ -98,12 +104,14 @@ def _header(lines: list[str], delimiter: str, width: int) -> tuple[str, list[str
     """The last line above the data that fits, and the name that it gives each column."""
     for line, row in reversed(list(zip(lines, split(lines, delimiter), strict=True))):
         named = list(filter(None, row))
-        if row and len(row) in (width, width - 1) and len(set(named)) == len(named):  # not units
+        # A row that repeats a word holds units, and not names.
+        if row and len(row) in (width, width - 1) and len(set(named)) == len(named):
             missing = [""] * (width - len(row))
             last_is_empty = delimiter != " " and line.rstrip('"\n').endswith(delimiter)
             # R leaves out the name of its first column.
             return line.strip(), row + missing if last_is_empty else missing + row
-    comment = [line.lstrip("# ") for line in lines[-1:]]  # as NumPy writes a header
+    # NumPy writes its header as a comment.
+    comment = [line.lstrip("# ") for line in lines[-1:]]
     for row in (*split(comment, delimiter), *split(comment, ",")):
         if len(row) == width:
             return "", row

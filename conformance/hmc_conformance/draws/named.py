@@ -21,9 +21,8 @@ def from_named(arrays: Mapping[Any, Any], dimension: int, wanted: Sequence[str] 
     if wanted and set(wanted) <= arrays.keys():
         table = _from_wanted({name: arrays.pop(name) for name in wanted}, dimension)
     else:
-        table = _from_likely(
-            {k: v for k, v in arrays.items() if k not in statistics.NAMES}, dimension
-        )
+        others = {name: array for name, array in arrays.items() if name not in statistics.NAMES}
+        table = _from_likely(others, dimension)
     table.statistics = {
         name: numbers(arrays[name], "fiub") for name in statistics.NAMES & {*arrays}
     }
@@ -37,7 +36,9 @@ def _from_wanted(arrays: dict[str, Any], dimension: int) -> Table:
         lengths = {part.shape[:axes] for part in parts.values()}
         width = sum(math.prod(part.shape[axes:]) for part in parts.values())
         if width == dimension and [len(each) for each in lengths] == [axes]:
-            return from_variables({k: v[None] if axes == 1 else v for k, v in parts.items()})
+            return from_variables(
+                {name: array[None] if axes == 1 else array for name, array in parts.items()}
+            )
     raise InputError(f"{_listed(arrays)} do not make up draws of dimension {dimension}")
 
 
@@ -47,10 +48,15 @@ def _from_likely(arrays: dict[str, Any], dimension: int) -> Table:
             return dimension == 1 and shape[0] > 1
         return len(shape) > 1 and shape[-1] == dimension and shape != (dimension, dimension)
 
-    likely = {k: v for k, v in arrays.items() if holds_draws(np.shape(v)) or len(arrays) == 1}
+    likely = {
+        name: array
+        for name, array in arrays.items()
+        if holds_draws(np.shape(array)) or len(arrays) == 1
+    }
     if len(likely) == 1:
         return from_array(*likely.values())
-    if likely and all(_CHAIN.fullmatch(k) and np.ndim(v) < 3 for k, v in likely.items()):
+    are_chains = (_CHAIN.fullmatch(name) and np.ndim(array) < 3 for name, array in likely.items())
+    if likely and all(are_chains):
         chains = [numbers(chain).reshape(-1, dimension) for chain in likely.values()]
         return stacked(chains, [""] * dimension)
     if not arrays:

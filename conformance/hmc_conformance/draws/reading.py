@@ -17,7 +17,8 @@ from hmc_conformance.errors import InputError
 from hmc_conformance.problems.problem import Problem
 from hmc_reference.arithmetic import Floats
 
-_LONGEST_SOUGHT = 100_000  # steps, as in a problem file
+# A path may have fewer than this many steps, as in a problem file.
+_LONGEST_SOUGHT = 100_000
 
 
 @dataclass
@@ -25,12 +26,17 @@ class Draws:
     name: str
     rounding: Rounding
     chains: list[Floats] = field(default_factory=list)
-    obstacles: list[str] = field(default_factory=list)  # why the twin test does not apply
+    # These say why the test among replicates does not apply.
+    obstacles: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    columns: list[str] = field(default_factory=list)  # the state's, if they have names
-    from_cmdstan: bool = True  # all of it, with comments that rule out thinning and warm-up
-    steps: set[int] = field(default_factory=set)  # the numbers of steps that the files state
-    rough_steps: float | None = None  # Stan's int_time / ε, where that need not give the number
+    # These are the state's columns, if they have names.
+    columns: list[str] = field(default_factory=list)
+    # This says whether every file is CmdStan's, with comments that rule out thinning and warm-up.
+    from_cmdstan: bool = True
+    # These are the numbers of steps that the files state.
+    steps: set[int] = field(default_factory=set)
+    # This is Stan's int_time / ε, where that need not give the number of steps.
+    rough_steps: float | None = None
 
 
 def read_draws(draws: Any, problem: Problem, columns: Sequence[str] | None = None) -> Draws:
@@ -59,7 +65,8 @@ def _add(
         _agree_on_names(draws, [table.names[j] for j in columns.state] if table.names else [])
         if chains := [chain for chain in chains if len(chain) > 1]:
             draws.chains += chains
-            (relative, absolute), before = find_rounding(chains), draws.rounding
+            relative, absolute = find_rounding(chains)
+            before = draws.rounding
             draws.rounding = Rounding(
                 max(relative, before.relative), np.maximum(absolute, before.absolute)
             )

@@ -11,10 +11,16 @@ import numpy as np
 
 from hmc_reference.arithmetic import Floats
 
-_BLOCKS, _BLOCK_ROWS = 8, 100
-_ALL_DIGITS = 15  # that every double keeps; more are not counted
+# Digits are counted in this many blocks of rows, from all through a file.
+_BLOCKS = 8
+# Each block has this many rows.
+_BLOCK_ROWS = 100
+# Every double keeps this many significant digits, so more are not counted.
+_ALL_DIGITS = 15
+# This many decimal places stand for no limit on the places.
 _ALL_PLACES = 320
-_USUAL_DIGITS = 6  # printf's default, assumed where every row is the same
+# This is the default of printf, and is assumed where every row is the same.
+_USUAL_DIGITS = 6
 
 
 class Rounding(NamedTuple):
@@ -32,13 +38,15 @@ def find_rounding(chains: list[Floats]) -> Rounding:
     # A coordinate that stays at 0 has few digits, whatever the format. Go by the others.
     others = np.nan_to_num(np.fmin.reduce(counts), nan=_USUAL_DIGITS)
     digits, places = np.where(np.isnan(counts), others, counts).T
-    relative, absolute = 5 * 10.0**-digits, 0.5 * 10.0 ** -np.maximum(places, -300)
+    relative = 5 * 10.0**-digits
+    absolute = 0.5 * 10.0 ** -np.maximum(places, -300)
     # One relative error serves all: that of the finest column which needs one. Coarser columns
     # make up the difference in absolute terms.
     common = min(relative[digits < _ALL_DIGITS], default=relative.max())
     absolute += np.maximum(relative - common, 0) * largest
     if np.all(np.abs(_single(blocks) - blocks) <= 10 * (common * np.abs(blocks) + absolute)):
-        common += 2.0**-24  # they may have been float32 before they were printed
+        # The numbers may have been float32 before they were printed.
+        common += 2.0**-24
     return Rounding(float(common), absolute)
 
 
@@ -64,8 +72,8 @@ def _count(values: Floats, largest: float) -> tuple[float, float]:
     digits = np.array([len(number.digits) for number in numbers])
     places = np.array([-int(number.exponent) for number in numbers])
     is_largest = digits - places > Decimal(str(largest)).adjusted()
-    # Not the most: a start may be written in full, and a spreadsheet gives small numbers more
-    # places. Not the median either, which would be needlessly coarse.
+    # A high quantile is used. The maximum would mislead, since a start may be written in full, and
+    # a spreadsheet gives small numbers more places. The median would be needlessly coarse.
     usual_digits, usual_places = np.quantile([digits, places], 0.9, axis=1, method="higher")
     usual_digits = min(usual_digits, _ALL_DIGITS)
     # One count is enough where the numbers rule out the other format: the largest have all the

@@ -24,12 +24,15 @@ class Rows(NamedTuple):
 
 def find_chains(table: Table, columns: Columns) -> Rows:
     order, states, cuts = _group(table, columns)
-    obstacles, notes = [], []
-    if (counter := columns.counter) is not None:
+    obstacles = []
+    notes = []
+    counter = columns.counter
+    if counter is not None:
         counts = table.values[order, counter]
         steps = np.diff(counts)
         restarts = (steps < 0) & (counts[1:] <= counts.min() + 1)
-        if len(back := np.flatnonzero((steps <= 0) & ~restarts & ~cuts)):
+        back = np.flatnonzero((steps <= 0) & ~restarts & ~cuts)
+        if len(back):
             raise InputError(
                 f"{table.place(order[back[0] + 1])}, {table.title(counter)}: "
                 f"{counts[back[0] + 1]:.0f} follows {counts[back[0]]:.0f}, "
@@ -43,7 +46,8 @@ def find_chains(table: Table, columns: Columns) -> Rows:
             )
         cuts |= restarts
         steps = steps[~cuts]
-        if len(steps) and (least := steps.min()) > 1:
+        least = steps.min() if len(steps) else 1
+        if least > 1:
             obstacles.append(f"the chain is thinned: {table.title(counter)} rises by {least:.0f}")
         elif skips := np.count_nonzero(steps > 1):
             notes.append(f"{table.title(counter)} skips {skips} times, as if rows were removed")
@@ -56,6 +60,7 @@ def _group(table: Table, columns: Columns) -> tuple[NDArray[np.intp], Floats, ND
         order = np.argsort(table.values[:, columns.chain], kind="stable")
         states = table.values[order[:, None], columns.state]
         return order, states, np.diff(table.values[order, columns.chain]) != 0
-    is_all = columns.state == list(range(table.values.shape[1]))  # then nothing need be copied
+    # If every column is part of the state, then nothing need be copied.
+    is_all = columns.state == list(range(table.values.shape[1]))
     states = table.values if is_all else table.values[:, columns.state]
     return np.arange(len(states)), states, chain_ends(table, states)

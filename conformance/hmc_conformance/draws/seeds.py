@@ -9,12 +9,22 @@ from numpy.typing import NDArray
 
 from hmc_reference.arithmetic import Floats
 
-_RUN = 4  # states in a row, which two chains do not share by chance even with few digits
-_SHARED = 0.1  # of a chain's runs, from which it counts as a copy
-# The moves that are compared: the first few of each chain, in a few coordinates.
-_MOVES, _COORDINATES, _MOST_PAIRED = 300, 8, 2000
-_DEVIATIONS = 6  # by Hoeffding's inequality, chance gets this far once in 10⁸ pairs
-_ALIKE, _ALIKE_ON_AVERAGE = 0.3, 0.1  # mean cosines of two chains' moves, and of all pairs'
+# Two chains do not share this many states in a row by chance, even with few digits.
+_RUN_LENGTH = 4
+# A chain counts as a copy if over this fraction of its runs are another chain's.
+_SHARED_FRACTION = 0.1
+# This many moves from the start of each chain are compared.
+_COMPARED_MOVES = 300
+# They are compared in this many coordinates.
+_COMPARED_COORDINATES = 8
+# At most this many chains are compared in pairs.
+_MOST_PAIRED = 2000
+# By Hoeffding's inequality, chance gives this many standard deviations once in 10⁸ pairs.
+_DEVIATIONS = 6
+# Two chains are alike if the mean cosine between their moves is also above this.
+_COSINE_OF_A_PAIR = 0.3
+# All the chains are alike if the mean cosine over all pairs is also above this.
+_COSINE_OF_ALL_PAIRS = 0.1
 
 
 def independent_chains(chains: list[Floats]) -> list[Floats]:
@@ -37,24 +47,25 @@ def _are_copies(chains: list[Floats]) -> NDArray[np.bool_]:
     owner = np.repeat(np.arange(len(chains)), sizes)
     _, first, inverse = np.unique(np.concatenate(keys), return_index=True, return_inverse=True)
     copied = np.bincount(owner, owner[first][inverse] != owner, len(chains))
-    return np.asarray(copied > _SHARED * sizes)
+    return np.asarray(copied > _SHARED_FRACTION * sizes)
 
 
 def _runs(projected: Floats) -> Floats:
     """A number for each run of states. Chains that have merged may still differ in a last bit."""
     states = projected[np.r_[True, np.diff(projected) != 0]].astype(np.float32)
-    if len(states) < _RUN:
+    if len(states) < _RUN_LENGTH:
         return np.empty(0)
-    return np.convolve(states, np.cos(np.arange(_RUN)), "valid")
+    return np.convolve(states, np.cos(np.arange(_RUN_LENGTH)), "valid")
 
 
 def _directions(chains: list[Floats]) -> Floats:
-    """The part of each move that its start does not predict, as a unit vector, or 0 for a stay."""
-    heads = [chain[: _MOVES + 1, :_COORDINATES] for chain in chains]
+    """The part of each move that its start cannot predict, as a unit vector, or 0 if rejected."""
+    heads = [chain[: _COMPARED_MOVES + 1, :_COMPARED_COORDINATES] for chain in chains]
     states = np.full((len(heads), *heads[0].shape), np.nan)
     for row, head in zip(states, heads, strict=True):
         row[: len(head)] = head
-    states = states / 2 - states[0, 0] / 2  # halved, so that no difference overflows
+    # The states are halved, so that no difference overflows.
+    states = states / 2 - states[0, 0] / 2
     states /= np.fmax(np.nanmax(abs(states), axis=(0, 1)), np.finfo(float).tiny)
     jumps = np.diff(states, axis=1)
     moved = abs(jumps).sum(axis=2) > 0
@@ -70,9 +81,11 @@ def _directions(chains: list[Floats]) -> Floats:
 def _follow_another(directions: Floats) -> NDArray[np.bool_]:
     """Whether each chain's moves are like an earlier one's."""
     paired = directions[:_MOST_PAIRED]
-    rows, moved = paired.reshape(len(paired), -1), np.array(paired.any(axis=2), dtype=float)
-    cosines, counts = rows @ rows.T, moved @ moved.T
-    alike = cosines > np.maximum(_ALIKE * counts, _DEVIATIONS * np.sqrt(counts))
+    rows = paired.reshape(len(paired), -1)
+    moved = np.array(paired.any(axis=2), dtype=float)
+    cosines = rows @ rows.T
+    counts = moved @ moved.T
+    alike = cosines > np.maximum(_COSINE_OF_A_PAIR * counts, _DEVIATIONS * np.sqrt(counts))
     return np.pad(np.tril(alike, -1).any(axis=1), (0, len(directions) - len(paired)))
 
 
@@ -81,4 +94,4 @@ def _move_together(directions: Floats) -> bool:
     moved = directions.any(axis=2).sum(axis=0)
     cosines = ((directions.sum(axis=0) ** 2).sum() - moved.sum()) / 2
     count = (moved * (moved - 1)).sum() / 2
-    return bool(cosines > max(_ALIKE_ON_AVERAGE * count, _DEVIATIONS * np.sqrt(count)))
+    return bool(cosines > max(_COSINE_OF_ALL_PAIRS * count, _DEVIATIONS * np.sqrt(count)))

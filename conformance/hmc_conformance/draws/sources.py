@@ -21,7 +21,8 @@ from hmc_conformance.draws.table import Table
 from hmc_conformance.draws.text import read_text
 from hmc_conformance.errors import InputError
 
-MAX_UNPACKED = 2**29  # bytes, since a small file can unpack to any size
+# A file may unpack to at most this many bytes, since a small one can unpack to any size.
+MAX_UNPACKED = 2**29
 _OPENERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -35,7 +36,9 @@ def list_sources(draws: Any) -> list[tuple[str, Any]]:
     sources = list(draws) if several else [draws]
     seen: set[str] = set()
     for path in filter(_is_path, sources):
-        if (real := os.path.realpath(path)) in seen:  # its evidence would count twice
+        real = os.path.realpath(path)
+        # The evidence of a repeated file would count twice.
+        if real in seen:
             raise InputError(f"{path} is given twice")
         seen.add(real)
     unnamed = "chain {}" if several else "the array"
@@ -67,12 +70,14 @@ def read_table(source: Any, dimension: int, wanted: Sequence[str] | None) -> Tab
 def _unpacked(path: Path) -> Iterator[tuple[Path, io.BufferedReader]]:
     """The open file, or if it is compressed, a temporary one that holds its contents."""
     with path.open("rb") as file:
-        opener = next((it for mark, it in _OPENERS.items() if file.peek().startswith(mark)), None)
+        fitting = (opener for mark, opener in _OPENERS.items() if file.peek().startswith(mark))
+        opener = next(fitting, None)
         if opener is None:
             yield path, file
             return
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            with opener(file) as packed, (path := Path(folder, "draws")).open("wb") as copy:
+            path = Path(folder, "draws")
+            with opener(file) as packed, path.open("wb") as copy:
                 try:
                     while copy.write(packed.read(2**20)):
                         _refuse_too_large(copy.tell())

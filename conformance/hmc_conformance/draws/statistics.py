@@ -9,11 +9,14 @@ from hmc_conformance.draws.table import Table
 from hmc_conformance.problems.problem import Problem
 from hmc_reference.arithmetic import Floats
 
-TOLERANCE = 2e-5  # a setting is printed to six digits, and the problem may be copied from that
+# This relative error is allowed, since a setting is printed to six digits, and the problem may be
+# copied from that.
+TOLERANCE = 2e-5
 
 _STEPS = ("n_steps", "num_steps", "n_step", "n_leapfrog", "num_integration_steps")
 _STEP_SIZES = ("step_size", "stepsize", "adapt_state.step_size")
-_AVERAGED_STEP_SIZES = ("step_size_bar",)  # after warm-up PyMC uses this one, and saves both
+# After warm-up PyMC uses this step size, and saves both.
+_AVERAGED_STEP_SIZES = ("step_size_bar",)
 _DEPTHS = ("tree_depth", "treedepth")
 _ONLY_IN_TREES = ("index_in_trajectory", "reached_max_treedepth", "maxdepth_reached")
 _DIVERGED = ("diverging", "divergent", "is_divergent")
@@ -46,7 +49,8 @@ def step_size_obstacles(sizes: Sequence[float], problem: Problem) -> Iterator[st
 
 def path_lengths(table: Table) -> list[float]:
     """The numbers of steps that occur. A path that diverges may be cut short, so it is left out."""
-    steps, diverged = _statistic(table, _STEPS), _statistic(table, _DIVERGED)
+    steps = _statistic(table, _STEPS)
+    diverged = _statistic(table, _DIVERGED)
     return distinct(steps[diverged != 1] if steps.shape == diverged.shape else steps)
 
 
@@ -61,7 +65,8 @@ def distinct(values: Floats) -> list[float]:
 
 def _step_sizes(table: Table) -> list[float]:
     """Those in use. Beside an average, a step size that never changes is warm-up's last trial."""
-    sizes, averaged = _values(table, _STEP_SIZES), _values(table, _AVERAGED_STEP_SIZES)
+    sizes = _values(table, _STEP_SIZES)
+    averaged = _values(table, _AVERAGED_STEP_SIZES)
     return averaged if averaged and len(sizes) <= 1 else sizes
 
 

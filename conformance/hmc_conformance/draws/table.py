@@ -18,11 +18,16 @@ class Table:
     values: Floats
     names: list[str] | None = None
     flaws: dict[int, str] = field(default_factory=dict)
-    labels: set[int] = field(default_factory=set)  # the columns of text
-    lines: NDArray[np.int64] | None = None  # where each row is, in a text file
-    asides: dict[int, str] = field(default_factory=dict)  # comments and repeated headers, by line
-    statistics: dict[str, Floats] = field(default_factory=dict)  # saved apart from the draws
-    in_order: bool = True  # whether the order of the columns is the user's
+    # These columns hold text.
+    labels: set[int] = field(default_factory=set)
+    # For a text file, this gives the line of each row.
+    lines: NDArray[np.int64] | None = None
+    # These are the comments and the repeated headers, by line.
+    asides: dict[int, str] = field(default_factory=dict)
+    # These were saved apart from the draws.
+    statistics: dict[str, Floats] = field(default_factory=dict)
+    # This says whether the order of the columns is the user's.
+    in_order: bool = True
 
     def place(self, row: int) -> str:
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
@@ -33,7 +38,8 @@ class Table:
 
     def column(self, name: str) -> Floats | None:
         """Unless it holds labels."""
-        if name not in (names := self.names or []) or names.index(name) in self.labels:
+        names = self.names or []
+        if name not in names or names.index(name) in self.labels:
             return None
         return self.values[:, names.index(name)]
 

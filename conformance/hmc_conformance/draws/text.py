@@ -13,9 +13,12 @@ from hmc_conformance.draws.table import Table, shown
 from hmc_conformance.errors import InputError
 from hmc_reference.arithmetic import Floats
 
+# A line must have fewer characters than this.
 MAX_LINE = 2**22
-_HEAD = 200  # lines, not counting comments, that decide the layout
-_BLOCK = 2**16  # cells
+# This many lines, not counting comments, decide the layout.
+_HEAD_LINES = 200
+# The file is read about this many cells at a time.
+_BLOCK_CELLS = 2**16
 
 # Fortran writes its exponent with a D. Under a decimal comma, a point may group thousands.
 _SPELLINGS = {"−": "-", "D": "e", "d": "e", "_": "?"}
@@ -27,18 +30,20 @@ def read_text(file: TextIO, dimension: int) -> Table:
     asides: dict[int, str] = {}
     lines = _lines(file, asides)
     head: list[str] = []
-    while len(head) < _HEAD + len(asides) and (line := next(lines, "")):
+    while len(head) < _HEAD_LINES + len(asides) and (line := next(lines, "")):
         head.append(line)
     layout = find_layout(head, dimension)
     table = Table(np.empty((0, layout.width)), layout.names, labels=layout.labels, asides=asides)
     rows = _rows(islice(enumerate(chain(head, lines), 1), layout.first_line, None), layout, asides)
     codes: dict[int, dict[str, int]] = {column: {} for column in layout.labels}
-    values, numbers = [table.values], [np.empty(0, dtype=np.int64)]
-    while block := dict(islice(rows, 1 + _BLOCK // layout.width)):
+    values = [table.values]
+    numbers = [np.empty(0, dtype=np.int64)]
+    while block := dict(islice(rows, 1 + _BLOCK_CELLS // layout.width)):
         part, kept = _at_once(block, layout) or _by_cell(block, layout, table, codes)
         values.append(part)
         numbers.append(np.array(kept, dtype=np.int64))
-    table.values, table.lines = np.concatenate(values), np.concatenate(numbers)
+    table.values = np.concatenate(values)
+    table.lines = np.concatenate(numbers)
     return table
 
 
@@ -46,8 +51,10 @@ def _rows(
     lines: Iterator[tuple[int, str]], layout: Layout, asides: dict[int, str]
 ) -> Iterator[tuple[int, str]]:
     for number, line in lines:
-        if (text := line.strip()) and number not in asides:
-            if text == layout.header:  # files that were joined end to end repeat it
+        text = line.strip()
+        if text and number not in asides:
+            # Files that were joined end to end repeat the header.
+            if text == layout.header:
                 asides[number] = HEADER
             else:
                 yield number, line
@@ -95,13 +102,16 @@ def _by_cell(
                 f"line {line} is filled up to column {len(row)}, "
                 f"but most rows have {layout.width} columns"
             )
-    values, lines = np.empty((len(rows), layout.width)), list(rows)
+    values = np.empty((len(rows), layout.width))
+    lines = list(rows)
     for column, cells in enumerate(zip(*rows.values(), strict=True)):
         numbers = _numbers(_respelt("\n".join(cells), layout).split("\n"))
-        if column not in table.flaws and len(bad := np.flatnonzero(~np.isfinite(numbers))):
+        bad = np.flatnonzero(~np.isfinite(numbers))
+        if column not in table.flaws and len(bad):
             fault = _fault(cells[bad[0]], layout)
             table.flaws[column] = f"line {lines[bad[0]]}, {table.title(column)}: {fault}"
-        if (known := codes.get(column)) is not None:
+        if column in codes:
+            known = codes[column]
             numbers = np.array([known.setdefault(cell, len(known)) for cell in cells], dtype=float)
         values[:, column] = numbers
     return values, lines
