@@ -85,13 +85,15 @@ class _SharedRun:
         if kind == "skip":
             pytest.skip(log_safe(message))
 
-    def _outcome(self, obligation: str) -> outcomes.Outcome:
+    def _outcome(self, obligation: str) -> outcomes.CaseOutcome:
         report = self._report
         tested = {
             each.obligation: each for each in report.checks if each.obligation in self.obligations
         }
         whole = outcomes.of_run(report)
-        own = outcomes.Outcome("skip", f"The claim {report.settings.claim} does not include it.")
+        own = outcomes.CaseOutcome(
+            "skip", f"The claim {report.settings.claim} does not include it."
+        )
         if obligation in tested:
             own = outcomes.of_check(report, tested[obligation])
         # What no one test would show fails them all, so that it shows under any selection.

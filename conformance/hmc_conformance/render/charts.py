@@ -7,14 +7,20 @@ from typing import NamedTuple
 from hmc_conformance.schema import ReportData
 
 Point = tuple[float, float]
-LEFT, RIGHT, TOP, BOTTOM = 56, 440, 10, 250  # the frame, in the SVG's coordinates
-_FARTHEST = 1e100  # a path that has blown up is drawn as far as this
+# These are the edges of the frame, in the SVG's coordinates.
+LEFT = 56
+RIGHT = 440
+TOP = 10
+BOTTOM = 250
+# A path that has blown up is drawn as far as this.
+_FARTHEST = 1e100
 
 
 class Series(NamedTuple):
     label: str
     points: Sequence[Point]
-    style: str  # classes of page.css
+    # This names classes of page.css.
+    style: str
     line: bool = True
     dots: bool = False
 
@@ -28,15 +34,19 @@ class Axis:
     def __init__(
         self, label: str, values: Sequence[float], start: int, end: int, logarithms: bool = False
     ) -> None:
-        low, high = min(values), max(values)
+        low = min(values)
+        high = max(values)
         span = max(high - low, 1e-3 * abs(high), 1e-12) if high > low else abs(high) or 1
         power = 10.0 ** math.floor(math.log10(span / 5))
         step = next(power * factor for factor in (1, 2, 5, 10, 20) if 6 * power * factor >= span)
-        step, self._logarithms = max(step, 1) if logarithms else step, logarithms
+        step = max(step, 1) if logarithms else step
+        self._logarithms = logarithms
         first = math.floor(low / step)
         last = max(first + 1, math.ceil(high / step))
-        self.label, self.ticks = label, [k * step for k in range(first, last + 1)]
-        self._start, self._scale = start, (end - start) / ((last - first) * step)
+        self.label = label
+        self.ticks = [k * step for k in range(first, last + 1)]
+        self._start = start
+        self._scale = (end - start) / ((last - first) * step)
 
     def place(self, value: float) -> float:
         return round(self._start + (value - self.ticks[0]) * self._scale, 1)
@@ -49,7 +59,8 @@ class Chart(NamedTuple):
     title: str
     caption: str
     series: list[Series]
-    axes: tuple[Axis, Axis] | None  # None if the run could not observe it
+    # This is None if the run could not observe what the chart shows.
+    axes: tuple[Axis, Axis] | None
 
 
 def charts(report: ReportData) -> Iterator[Chart]:
@@ -77,7 +88,7 @@ def _warm_up(report: ReportData) -> Chart:
     """Of the longest warm-ups, the first on each problem."""
     plotted = [chain for chain in report.warmed if chain.steps]
     longest = max((chain.warmup for chain in plotted), default=0)
-    chains = {it.problem: it for it in reversed(plotted) if it.warmup == longest}
+    chains = {chain.problem: chain for chain in reversed(plotted) if chain.warmup == longest}
     series = []
     for tint, (problem, chain) in enumerate(reversed(chains.items())):
         calls = max(chain.steps[-1][0], 1)
@@ -94,8 +105,10 @@ def _warm_up(report: ReportData) -> Chart:
 
 
 def _evidence(report: ReportData) -> Chart:
-    refuted, threshold = _refuted(report), report.plots.threshold
-    most = 3 * abs(threshold or _FARTHEST)  # beyond it, one curve would flatten all the others
+    refuted = _refuted(report)
+    threshold = report.plots.threshold
+    # Curves are cut off here, or one would flatten all the others.
+    most = 3 * abs(threshold or _FARTHEST)
     series = []
     for name, curve in report.plots.evidence.items():
         points = _stairs([(math.log10(n), max(-most, min(e, most))) for n, e in curve if n > 0])
@@ -103,7 +116,8 @@ def _evidence(report: ReportData) -> Chart:
         if name in refuted:
             label = f"{name}, at {crossing:,}" if crossing else name
             series.append(Series(label, points, f"refuted tint{refuted.index(name) % 5}"))
-        elif not crossing:  # or else its evidence was void, because a premise failed
+        elif not crossing:
+            # A curve that crossed without a failure is left out. A premise failed, so it is void.
             series.append(Series("not refuted", points, "held"))
     if series and threshold is not None:
         end = max(x for each in series for x, _ in each.points)
@@ -127,7 +141,8 @@ def _stairs(points: list[Point]) -> list[Point]:
 
 
 def _acceptance(report: ReportData) -> Chart:
-    bins, chance = report.plots.acceptance, []
+    bins = report.plots.acceptance
+    chance = []
     for alpha, _, count in bins:
         spread = 2 * math.sqrt(abs(alpha * (1 - alpha)) / max(count, 1))
         ends = [(alpha, max(alpha - spread, 0)), (alpha, min(alpha + spread, 1))]
@@ -154,18 +169,21 @@ def _against_diagonal(seen: Series) -> list[Series]:
 def _chart(
     title: str, caption: str, labels: tuple[str, str], series: list[Series], log_x: bool = False
 ) -> Chart:
-    series = [s._replace(points=[p for p in s.points if _drawable(p)]) for s in series]
+    series = [each._replace(points=list(filter(_drawable, each.points))) for each in series]
     points = [point for each in series for point in each.points]
     if not points:
         return Chart(title, caption, [], None)
     x = Axis(labels[0], [x for x, _ in points], LEFT, RIGHT, log_x)
     y = Axis(labels[1], [y for _, y in points], BOTTOM, TOP)
-    placed = [s._replace(points=[(x.place(a), y.place(b)) for a, b in s.points]) for s in series]
+    placed = [
+        each._replace(points=[(x.place(a), y.place(b)) for a, b in each.points]) for each in series
+    ]
     return Chart(title, caption, placed, (x, y))
 
 
 def _drawable(point: Point) -> bool:
-    return all(abs(coordinate) <= _FARTHEST for coordinate in point)  # False for NaN
+    # This is false for NaN too.
+    return all(abs(coordinate) <= _FARTHEST for coordinate in point)
 
 
 def _refuted(report: ReportData) -> list[str]:

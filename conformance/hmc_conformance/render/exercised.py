@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from hmc_conformance.schema import Exercised, ReportData
 
 TITLE = "What the run exercised"
-_NAMED = 2  # problems, in a line
-# The fields that only gradient calls show.
+# A line names at most this many problems.
+_MOST_NAMED = 2
+# Only gradient calls show these fields.
 _EVENTS = {
     "divergences": ("divergences", "diverged"),
     "walls": ("walls", "left the target's support"),
@@ -16,11 +17,13 @@ _EVENTS = {
 
 def summary(report: ReportData) -> Iterator[tuple[str, str]]:
     rows = report.exercised
-    stays, count = sum(it.rejections for it in rows), sum(it.transitions for it in rows)
-    yield "rejections", f"{stays:,} of {count:,} transitions stayed put"
+    rejections = sum(row.rejections for row in rows)
+    count = sum(row.transitions for row in rows)
+    yield "rejections", f"{rejections:,} of {count:,} transitions stayed put"
     unknown = []
     for field, (label, verb) in _events(report).items():
-        counts = [n for it in rows if (n := getattr(it, field)) is not None]
+        values = [getattr(row, field) for row in rows]
+        counts = [value for value in values if value is not None]
         if not counts:
             unknown.append(label)
         elif met := sum(counts):
@@ -28,8 +31,8 @@ def summary(report: ReportData) -> Iterator[tuple[str, str]]:
         else:
             yield label, f"not exercised: no path {verb}"
     yield "mixing", _mixing(rows)
-    factors = sorted({it.step_size_factor for it in rows})
-    span = " to ".join(dict.fromkeys(f"{it:.3g}" for it in (factors[0], factors[-1])))
+    factors = sorted({row.step_size_factor for row in rows})
+    span = " to ".join(dict.fromkeys(f"{factor:.3g}" for factor in (factors[0], factors[-1])))
     yield (
         "step sizes",
         "as the problems give them" if factors == [1] else f"{span} times those given",
@@ -48,30 +51,32 @@ def table(report: ReportData) -> tuple[list[str], list[list[str]]]:
     }
     rows = [
         [
-            it.problem,
-            *(_count(getattr(it, field)) for field in columns),
-            f"× {it.step_size_factor:.3g}",
+            row.problem,
+            *(_count(getattr(row, field)) for field in columns),
+            f"× {row.step_size_factor:.3g}",
         ]
-        for it in report.exercised
+        for row in report.exercised
     ]
     return ["problem", *columns.values(), "step size"], rows
 
 
 def _events(report: ReportData) -> dict[str, tuple[str, str]]:
     trees = report.settings.claimed.trajectory == "tree" or any(
-        it.depth_limits for it in report.exercised
+        row.depth_limits for row in report.exercised
     )
     return {field: words for field, words in _EVENTS.items() if trees or field != "depth_limits"}
 
 
 def _mixing(rows: list[Exercised]) -> str:
-    if not (draws := [it.forgets_start_in for it in rows if it.forgets_start_in]):
+    draws = [row.forgets_start_in for row in rows if row.forgets_start_in]
+    if not draws:
         return "no chain was seen to forget its start"
     sentence = f"chains forgot their start within {max(draws)} draws"
-    if not (others := [it.problem for it in rows if not it.forgets_start_in]):
+    others = [row.problem for row in rows if not row.forgets_start_in]
+    if not others:
         return sentence
-    more = f"; and {len(others) - _NAMED} more" if len(others) > _NAMED else ""
-    names = "; ".join(others[:_NAMED])
+    more = f"; and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
+    names = "; ".join(others[:_MOST_NAMED])
     return f"{sentence}, on {len(draws)} of {len(rows)} problems. Not on: {names}{more}"
 
 

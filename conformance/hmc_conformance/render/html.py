@@ -13,7 +13,8 @@ from hmc_spec.obligations import OBLIGATIONS
 from hmc_spec.sections import section
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
-for _rule in ("link_open", "link_close"):  # they lead to chapters, which do not travel with a page
+# Links are dropped, since they lead to chapters, which do not travel with a page.
+for _rule in ("link_open", "link_close"):
     _MARKDOWN.add_render_rule(_rule, lambda *_: "")
 
 

@@ -11,7 +11,8 @@ from hmc_conformance.schema import ReportData
 
 
 def render(report: ReportData) -> str:
-    fields = report.model_dump(warnings=False)  # to JSON, a list is as good as a tuple
+    # pydantic would warn of a list in place of a tuple, but JSON makes no difference.
+    fields = report.model_dump(warnings=False)
     return json.dumps(_portable(fields), indent=2, allow_nan=False) + "\n"
 
 

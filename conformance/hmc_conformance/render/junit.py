@@ -9,7 +9,8 @@ from hmc_conformance.render.text import visible
 from hmc_conformance.schema import ReportData
 
 _TAGS = {"fail": "failure", "error": "error", "skip": "skipped", "known": "skipped"}
-_EFFORT = {"budget", "false_alarm", "fail_fast"}  # settings that make no other test of it
+# These settings change only how hard a sampler is tested, so they are not part of a test's name.
+_EFFORT = {"budget", "false_alarm", "fail_fast"}
 
 
 def render(report: ReportData) -> str:
@@ -22,7 +23,8 @@ def render(report: ReportData) -> str:
         "errors": str(counts["error"]),
         "time": f"{report.seconds:.3f}",
     }
-    sampler = visible(_title(report))  # XML has no way to write most control characters
+    # XML has no way to write most control characters.
+    sampler = visible(_title(report))
     root = Element("testsuites", totals, name="hmc-conformance")
     suite = SubElement(root, "testsuite", totals, name=sampler, skipped=str(counts["skipped"]))
     properties = SubElement(suite, "properties")

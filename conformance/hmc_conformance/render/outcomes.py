@@ -6,25 +6,25 @@ from hmc_conformance.render import terminal, text
 from hmc_conformance.schema import Check, ReportData
 
 
-class Outcome(NamedTuple):
+class CaseOutcome(NamedTuple):
     kind: Literal["pass", "fail", "known", "skip", "error"]
     message: str
     detail: str = ""
 
 
-def of_check(report: ReportData, check: Check) -> Outcome:
+def of_check(report: ReportData, check: Check) -> CaseOutcome:
     reason = report.known_failures.get(check.obligation)
     if reason and check.status in ("pass", "fail"):
         message = text.visible(text.expectation(check.obligation, check.status, reason))
-        return Outcome("fail" if check.status == "pass" else "known", message)
+        return CaseOutcome("fail" if check.status == "pass" else "known", message)
     detail = terminal.render_failure(report, check) if check.status == "fail" else ""
-    return Outcome(check.status, text.visible(check.summary), detail)
+    return CaseOutcome(check.status, text.visible(check.summary), detail)
 
 
-def of_run(report: ReportData) -> Outcome:
+def of_run(report: ReportData) -> CaseOutcome:
     """For what no one check shows: a run that broke off, or that could check too little."""
     if report.error or report.exit_code == 2:
         cause = report.error.cause if report.error else text.headline(report)
-        return Outcome("error", text.visible(cause), terminal.render(report))
+        return CaseOutcome("error", text.visible(cause), terminal.render(report))
     kind: Literal["pass", "fail"] = "fail" if report.exit_code else "pass"
-    return Outcome(kind, text.visible(text.headline(report)), terminal.render(report))
+    return CaseOutcome(kind, text.visible(text.headline(report)), terminal.render(report))

@@ -14,6 +14,7 @@ from rich.text import Text
 from hmc_conformance.render import exercised, text
 from hmc_conformance.schema import Check, Failure, ReportData
 
+# Text has this width where there is no terminal.
 WIDTH = 80
 _STYLES = {"pass": "green", "fail": "bold red", "skip": "yellow", "error": "bold magenta"}
 _FAIL = ("FAIL ", _STYLES["fail"])
@@ -46,7 +47,8 @@ def _laid_out(blocks: Iterable[Block], width: int = WIDTH, colour: bool = False)
     console = Console(
         file=page,
         width=width,
-        height=25,  # without it, rich ignores the width when TERM is dumb
+        # Without a height, rich ignores the width when TERM is dumb.
+        height=25,
         color_system="standard" if colour else None,
         force_jupyter=False,
         legacy_windows=False,
@@ -132,7 +134,8 @@ def _warmed(report: ReportData) -> Iterator[Block]:
     for problem, *cells in text.warmed_rows(report):
         pairs = zip(text.WARMED_COLUMNS[1:], cells, strict=True)
         yield _indented(_words(problem, "dim"))
-        yield _indented(_words("; ".join(f"{name} {it}" for name, it in pairs if it != "-")), 4)
+        known = [f"{name} {cell}" for name, cell in pairs if cell != "-"]
+        yield _indented(_words("; ".join(known)), 4)
 
 
 def _bounds(report: ReportData) -> Iterator[Block]:

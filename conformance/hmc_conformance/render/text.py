@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 # GitHub Actions obeys a line that starts with `::`; it, Azure and TeamCity obey `##name[` anywhere.
 _LOG_COMMAND = re.compile(r"^(?:[^\S\n]|\x1b\[[\d;]*m)*:(?=:)|##\w*(?=\[)", re.MULTILINE)
+# This many entries of a long list are shown.
 _SHOWN_ENTRIES = 4
 
 
@@ -88,7 +89,8 @@ def _brief(value: Any) -> str:
     """Every digit of a number, but only the start of a long list: the JSON has the rest."""
     if not isinstance(value, list | tuple):
         return str(value)
-    shown, rest = [*map(_brief, value[:_SHOWN_ENTRIES])], value[_SHOWN_ENTRIES:]
+    shown = [*map(_brief, value[:_SHOWN_ENTRIES])]
+    rest = value[_SHOWN_ENTRIES:]
     return f"[{', '.join(shown)}{f', and {len(rest)} more' if rest else ''}]"
 
 
@@ -103,7 +105,8 @@ def warmed_rows(report: ReportData) -> Iterator[tuple[str, ...]]:
     """For each problem, the chain with the median step size. A dash is what was not seen."""
     for problem in dict.fromkeys(chain.problem for chain in report.warmed):
         chains = [chain for chain in report.warmed if chain.problem == problem]
-        seen = sorted((it for it in chains if it.step_size), key=lambda it: it.step_size or 0)
+        seen = [chain for chain in chains if chain.step_size]
+        seen.sort(key=lambda chain: chain.step_size or 0)
         chain = seen[len(seen) // 2] if seen else chains[0]
         mass: str = chain.mass or "-"
         if chain.mass != "identity" and chain.inverse_mass:
