@@ -16,11 +16,16 @@ from hmc_conformance.errors import InputError
 
 PathName = str | os.PathLike[str]
 STDOUT = "-"
-_OUTPUT, _ERROR = 1, 2  # file descriptors
+# This is the file descriptor of standard output.
+_OUTPUT = 1
+# This is that of standard error.
+_ERROR = 2
 
-_LARGEST_REPORT = 2**24  # bytes
+# A file with more bytes than this is not taken for a report.
+_LARGEST_REPORT = 2**24
 _VERDICTS = "conforms|invalid|differs|inconclusive|error"
-_STATUSES = "certified|not-certified|diverged|undefined|error"  # of `trajectory`
+# The `trajectory` command writes one of these statuses.
+_STATUSES = "certified|not-certified|diverged|undefined|error"
 _MARKUP = re.compile(
     r'<\?xml [^>]*>\s*<testsuites [^>]*name="hmc-conformance"'
     rf"|<!doctype html>\s*<html[^>]*>\s*<head>(\s*<meta [^>]*>)*\s*<title>({_VERDICTS}): "
@@ -43,7 +48,8 @@ def refuse_unwritable(path: PathName, inputs: Iterable[PathName] = ()) -> None:
             raise InputError(f"cannot write {path}: it exists, and is not an earlier report")
         if target.exists() and not os.access(target, os.W_OK):
             raise InputError(f"cannot write {path}: it is read-only")
-        (probe := _beside(target)).touch()
+        probe = _beside(target)
+        probe.touch()
         probe.unlink()
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -31,8 +31,10 @@ if TYPE_CHECKING:
 
 FORMATS = {"json": "JSON", "junit": "JUnit XML", "html": "one HTML page"}
 UNFINISHED = "the run has not finished, or was killed"
-# Ctrl-C, the signal with which CI cancels a job, and that of a terminal which closes
-_INTERRUPTIONS = [it for it in signal.Signals if it.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+# These signals come from Ctrl-C, from CI when it cancels a job, and from a terminal that closes.
+_INTERRUPTIONS = [
+    number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+]
 
 
 def report_options[Command: Callable[..., Any]](command: Command) -> Command:
@@ -71,7 +73,8 @@ def deliver(
         ignore_interruptions()
         try:
             _write(report, accepted)
-        finally:  # a full disk must not lose the verdict
+        finally:
+            # A full disk must not lose the verdict.
             _print(report, beside_a_file=any(is_stdout(path) for _, path in accepted))
     sys.exit(report.exit_code)
 
@@ -83,7 +86,8 @@ def report_mistake(words: Sequence[str], cause: str) -> None:
         option, equals, value = word.partition("=")
         if option in [f"--{kind}" for kind in FORMATS] and (equals or following[:2] != "--"):
             named.append((option.removeprefix("--"), value if equals else following))
-    with suppress(InputError):  # the first mistake is the one to show
+    # Any further mistake is ignored, since the first is the one to show.
+    with suppress(InputError):
         for kind, path in _sorted_paths(named, [])[0]:
             if words[0] == "trajectory":
                 write_trajectory(path, {"status": "error", "message": cause})
@@ -108,7 +112,8 @@ def held_interruptions() -> Iterator[Callable[[], None]]:
     def interrupt(*signalled: object) -> None:
         came.extend(signalled)
         if released and came:
-            ignore_interruptions()  # a second one must not lose the report
+            # A second interruption must not lose the report.
+            ignore_interruptions()
             raise KeyboardInterrupt
 
     def release() -> None:
@@ -118,7 +123,8 @@ def held_interruptions() -> Iterator[Callable[[], None]]:
 
     handlers = {number: signal.getsignal(number) for number in _INTERRUPTIONS}
     for number, handler in handlers.items():
-        if (number.name, handler) != ("SIGHUP", signal.SIG_IGN):  # as under `nohup`
+        # A hang-up that is being ignored, as under `nohup`, stays ignored.
+        if (number.name, handler) != ("SIGHUP", signal.SIG_IGN):
             signal.signal(number, interrupt)
     try:
         yield release

@@ -9,7 +9,8 @@ from contextlib import AbstractContextManager, contextmanager
 import click
 
 Progress = Callable[[int, int], None]
-LINE_SECONDS = 20  # a default run on a quick sampler is over by then, and stays silent
+# A log gets a line this often. A default run on a quick sampler is over before the first.
+LINE_SECONDS = 20
 
 
 def progress(
@@ -22,7 +23,9 @@ def progress(
 @contextmanager
 def log_lines(doing: str = "checking", units: str = "transitions") -> Iterator[Progress]:
     """The lines come from a thread, so that they go on while a sampler compiles or hangs."""
-    started, finished, count = time.monotonic(), threading.Event(), ""
+    started = time.monotonic()
+    finished = threading.Event()
+    count = ""
 
     def note(done: int, budget: int) -> None:
         nonlocal count
@@ -32,7 +35,8 @@ def log_lines(doing: str = "checking", units: str = "transitions") -> Iterator[P
         while not finished.wait(LINE_SECONDS):
             click.echo(f"{doing}: {time.monotonic() - started:.0f} s{count}", err=True)
 
-    (writer := threading.Thread(target=write, daemon=True)).start()
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
     try:
         yield note
     finally:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hmc_conformance.commands._proof_floats import Experiment
+from hmc_conformance.commands._proof_floats import FloatExperiment
 from hmc_conformance.commands._proof_trials import ORDINARY, Trial, plan
 from hmc_conformance.commands._proving import DIMENSIONS, LENGTHS, MAX_DIMENSION
 from hmc_conformance.errors import InputError
@@ -25,14 +25,21 @@ from hmc_spec.symbolic.polynomial import TooLargeError, Work
 from hmc_spec.symbolic.runs import SUSPECTS, Run, Setting, place_of, run
 from hmc_spec.symbolic.statements import BRIEF_ALLOWANCE, STATEMENTS, conclusions, uncancelled
 
-# A trial has as many starts as its steps allow, within these limits.
-_STEPS_OF_A_TRIAL, _FEWEST_STARTS, _MOST_STARTS = 100, 1, 13
+# A trial has as many starts as fit into this many steps.
+_STEPS_OF_A_TRIAL = 100
+# It has at least this many starts.
+_FEWEST_STARTS = 1
+# It has at most this many.
+_MOST_STARTS = 13
 # The ordinary problems are then visited again, so that state has time to build up and to be
-# overwritten by other problems. A fault in 1% of calls escapes the first with a chance of 2e-9.
-_STARTS_OF_THE_FIRST, _STEPS_OF_A_REVISIT = 1000, 200
+# overwritten by other problems. The first gets this many starts, which a fault in 1% of calls
+# escapes with a chance of 2e-9.
+_STARTS_OF_THE_FIRST = 1000
+# Each of the others gets as many starts as fit into this many steps.
+_STEPS_OF_A_REVISIT = 200
 
 
-class Outcome(NamedTuple):
+class ProofOutcome(NamedTuple):
     """`tested` is the number of calls on floats, with their largest d and L, if none refuted it.
 
     `obstacle` is the lines that say why there are no results.
@@ -53,9 +60,11 @@ class Attempt:
         lengths: Sequence[int],
         watch: Watch,
     ) -> None:
-        threadpool_limits(1, "blas")  # the matrices are small
+        # The matrices are small, so more threads would not help.
+        threadpool_limits(1, "blas")
         loaded = Sampler(name, settings, watch, needs_sample=False)
-        self.close, self._watch = loaded.close, watch
+        self.close = loaded.close
+        self._watch = watch
         self._integrate = _integrate(loaded.adapter)
         adapter = SimpleNamespace(integrate=self._integrate)
         self._sampler = Sampler(adapter, loaded.settings, watch, needs_sample=False)
@@ -67,24 +76,24 @@ class Attempt:
             raise InputError(f"min_dimension is {least}, and proofs stop at {MAX_DIMENSION}")
         self._lengths = sorted({*(lengths or LENGTHS)})
         self._plan = plan(self._dimensions, self._lengths)
-        self._experiments: list[Experiment] = []
+        self._experiments: list[FloatExperiment] = []
         self._steps = enumerate(self._work(), 1)
 
-    def advance(self, _: None) -> Outcome | tuple[int, int]:
+    def advance(self, _: None) -> ProofOutcome | tuple[int, int]:
         """The outcome if this step ends the attempt, and otherwise the steps done and in all."""
         try:
             with np.errstate(all="ignore"):
                 done, outcome = next(self._steps)
         except CannotRunError as error:
             place = [f"  {error.place}"] if error.place else []
-            return Outcome(self._mass, [], obstacle=(str(error), *place))
+            return ProofOutcome(self._mass, [], obstacle=(str(error), *place))
         runs = len(self._dimensions) * len(self._lengths)
         return outcome or (done, 2 * len(self._plan) + runs + len(STATEMENTS) + 1)
 
-    def _work(self) -> Iterator[Outcome | None]:
+    def _work(self) -> Iterator[ProofOutcome | None]:
         for trial, refuted in self._trials():
             if refuted:
-                yield Outcome(self._mass, self._with_terms(refuted, trial))
+                yield ProofOutcome(self._mass, self._with_terms(refuted, trial))
             yield None
         self._require_a_map()
         runs = []
@@ -99,17 +108,19 @@ class Attempt:
             yield None
         calls = sum(len(experiment.calls) for experiment in self._experiments)
         dimensions, lengths, _ = zip(*self._plan, strict=True)
-        yield Outcome(self._mass, results, (calls, max(dimensions), max(lengths)))
+        yield ProofOutcome(self._mass, results, (calls, max(dimensions), max(lengths)))
 
     def _trials(self) -> Iterator[tuple[Trial, list[Result]]]:
         for number, (dimension, num_steps, regime) in enumerate(self._plan):
             seed = (self._sampler.settings.seed, number)
             trial = Trial(dimension, num_steps, regime, self._mass, seed)
-            self._experiments.append(experiment := Experiment(self._sampler, trial))
+            experiment = FloatExperiment(self._sampler, trial)
+            self._experiments.append(experiment)
             count = min(max(_STEPS_OF_A_TRIAL // num_steps, _FEWEST_STARTS), _MOST_STARTS)
             yield trial, experiment.search(count)
             if experiment.error and number == 0:
-                return  # it cannot do the simplest problem
+                # The integrator cannot do even the simplest problem.
+                return
         for number, experiment in enumerate(self._experiments):
             trial = experiment.trial
             count = _STEPS_OF_A_REVISIT // trial.num_steps if number else _STARTS_OF_THE_FIRST
@@ -119,7 +130,8 @@ class Attempt:
     def _require_a_map(self) -> None:
         """Each start has one end, though an unstable path may overflow, and a wall may stop one."""
         for experiment in self._experiments:
-            trial, error = experiment.trial, experiment.error
+            trial = experiment.trial
+            error = experiment.error
             if not trial.is_stable:
                 continue
             where = f"at d = {trial.dimension}, L = {trial.num_steps}"
@@ -141,7 +153,8 @@ class Attempt:
             trial = experiment.trial
             if (trial.dimension, trial.num_steps) != size:
                 continue
-            if (start := experiment.departure(symbolic)) is not None:
+            start = experiment.departure(symbolic)
+            if start is not None:
                 why = "the proof is for no bounds" if trial.regime.is_bounded else SUSPECTS
                 raise CannotRunError(
                     f"integrate does one thing on floats and another on symbols: {why}",
@@ -172,7 +185,8 @@ class Attempt:
 
 def _integrate(adapter: Any) -> Any:
     """The adapter's function, or the adapter itself if it is one, as in `file.py:three_stage`."""
-    if callable(integrate := getattr(adapter, "integrate", adapter)):
+    integrate = getattr(adapter, "integrate", adapter)
+    if callable(integrate):
         return integrate
     found = [
         name

@@ -26,26 +26,33 @@ _REACH = 1e-3
 # Two round trips from one start differ if they are apart by this fraction of the miss.
 _REPEATABILITY = 1e-3
 # Beyond this growth a round trip has so few possible ends that neighbours may share a wrong one.
-# A miss must then exceed what a hundred roundings in float32 could grow to.
-_STEADY_GROWTH, _COARSE_PRECISION = 10, 1e-5
+_STEADY_GROWTH = 10
+# A miss must then exceed what this error, which is about a hundred roundings in float32, could grow
+# to.
+_COARSE_PRECISION = 1e-5
 # These are the widths of finite differences.
 _WIDTHS = (1e-4, 3e-5, 1e-5)
 # A short path lasts for these times √L, so that its longest steps still move a float32.
 _DURATIONS = (2e-4, 2e-5, 2e-6)
+# A smaller defect than this is never reported.
 _SMALLEST_DEFECT = 1e-6
-_DISTURBANCE, _DISTURBED_COPIES = 1e-12, 4
+# To see how far rounding errors carry, every value in a run is disturbed by this relative error.
+_DISTURBANCE = 1e-12
+# That is done to this many copies of the run.
+_DISTURBED_COPIES = 4
 # No call may take more gradients than this for each step, with ten steps to spare.
 _GRADIENTS_PER_STEP = 500
 
 
-class Experiment:
+class FloatExperiment:
     """The calls of one trial, made as `check` makes them.
 
     `error` is the first that one raised, and `varies` is whether one start has had two ends.
     """
 
     def __init__(self, sampler: Sampler, trial: Trial) -> None:
-        self.trial, self._sampler = trial, sampler
+        self.trial = trial
+        self._sampler = sampler
         self._fixed_step = sampler.settings.claimed.fixed_step
         self._flip = np.repeat([1.0, -1.0], trial.dimension)
         self.calls: list[tuple[Floats, Floats]] = []
@@ -72,7 +79,8 @@ class Experiment:
 
     def departure(self, run: Run) -> Floats | None:
         """The start of a call whose end is not that of the map on symbols, if there is one."""
-        trial, problem = self.trial, self.trial.problem
+        trial = self.trial
+        problem = self.trial.problem
         starts, ends = np.array(self.calls).transpose(1, 0, 2)
         # The first copy is left alone, and the others show how far an error in any value carries.
         shape = (1 + _DISTURBED_COPIES, len(starts))
@@ -115,7 +123,8 @@ class Experiment:
 
     def _involution(self, start: Floats) -> Iterator[Result]:
         end, back = trip = self._round_trip(start)
-        miss, size = np.abs(back - start).max(), np.abs([start, end]).max(initial=1)
+        miss = np.abs(back - start).max()
+        size = np.abs([start, end]).max(initial=1)
         if not self.trial.resolution * size < miss < np.inf or self._is_given_up(start, end):
             return
         found = f"the round trip misses its start by {miss:.3g}"

@@ -12,13 +12,18 @@ from hmc_reference import Target
 from hmc_reference.arithmetic import Arithmetic, Floats
 from hmc_reference.targets import Field
 
-# Beyond the proof's. Most are just past a round number, where code tends to change its method.
+# These d and L go beyond the proof's. Most are just past a round number, where code tends to change
+# its method.
 _DIMENSIONS = (4, 5, 6, 7, 8, 11, 17, 33, 65, 129)
 _LENGTHS = (5, 6, 7, 8, 11, 17, 33, 65, 129, 257, 1025)
+# In these pairs both d and L are larger.
 _BOTH = ((5, 6), (12, 12), (33, 51))
-# The fastest frequency is below 2.5, so paths within these limits are stable and not chaotic.
-_LONGEST_STEP, _LONGEST_TIME = 0.3, 3
-# In powers of ten. The first start of a trial is typical, and the others may be far out.
+# The fastest frequency is below 2.5, so a step up to this size is stable.
+_LONGEST_STEP = 0.3
+# A path that lasts up to this time is not chaotic.
+_LONGEST_TIME = 3
+# These are the sizes of the starts, in powers of ten. The first start of a trial is typical, and
+# the others may be far out.
 _MOMENTA = (0, 1, 2, 3, 0, 4, 6, 0, 9, 12, 0, -6)
 _POSITIONS = (0, 0, 0, 0, 2, 0, 0, 6, 0, 0, 12, -6)
 
@@ -48,9 +53,10 @@ class Ripple(Target):
     """
 
     def __init__(self, scales: Floats, lower: Floats, upper: Floats) -> None:
-        self.dimension, self.scales = len(scales), scales
+        self.dimension = len(scales)
+        self.scales = scales
         self._bounds = lower, upper
-        self._wave = 1 / np.arange(1, self.dimension + 1)
+        self._wave_vector = 1 / np.arange(1, self.dimension + 1)
         self.wall = "inf" if np.isfinite(self._bounds).any() else None
         self.gradients_left = np.inf
 
@@ -66,11 +72,13 @@ class Ripple(Target):
 
     def potential(self, q: Floats) -> Any:
         x = self.scales * q
-        return np.where(self.contains(q), (x * x).sum(-1) / 2 + np.sin(x @ self._wave), np.inf)[()]
+        return np.where(
+            self.contains(q), (x * x).sum(-1) / 2 + np.sin(x @ self._wave_vector), np.inf
+        )[()]
 
     def gradient(self, q: Floats) -> Any:
         x = self.scales * q
-        return self.scales * (x + np.cos(x @ self._wave)[..., None] * self._wave)
+        return self.scales * (x + np.cos(x @ self._wave_vector)[..., None] * self._wave_vector)
 
     def _rationed_gradient(self, q: Floats) -> Any:
         self.gradients_left -= 1
@@ -92,14 +100,17 @@ class Trial:
     def __init__(
         self, dimension: int, num_steps: int, regime: Regime, kind: MassKind, seed: Sequence[int]
     ) -> None:
-        self.dimension, self.num_steps, self.regime = dimension, num_steps, regime
+        self.dimension = dimension
+        self.num_steps = num_steps
+        self.regime = regime
         self.rng = np.random.default_rng(seed)
         self._name = f"trial {seed[-1]}, d = {dimension}, L = {num_steps}"
         self._mass = _mass(dimension, regime, kind, self.rng)
         scales = np.sqrt(np.diag(self._mass))
         self.units = np.concatenate([1 / scales, scales])
         self.resolution = 1e-9 + 1e-14 * max(scales.max(), 1) ** 2 / min(scales.min(), 1) ** 2
-        lower, upper = np.full(dimension, -np.inf), np.full(dimension, np.inf)
+        lower = np.full(dimension, -np.inf)
+        upper = np.full(dimension, np.inf)
         if regime.is_bounded:
             lower[::2] = -1 / scales[::2]
             upper[-1] = 1 / scales[-1]
@@ -158,7 +169,8 @@ def _mass(dimension: int, regime: Regime, kind: MassKind, rng: np.random.Generat
 
 def plan(dimensions: Sequence[int], lengths: Sequence[int]) -> list[tuple[int, int, Regime]]:
     """Each trial's d, L and regime: the proof's own d and L in every regime, then larger ones."""
-    least, shortest = min(dimensions), min(lengths)
+    least = min(dimensions)
+    shortest = min(lengths)
     wider = [(d, max(shortest, 2)) for d in _DIMENSIONS if d > least and d not in dimensions]
     longer = [(max(least, 2), n) for n in _LENGTHS if n > shortest and n not in lengths]
     both = [(d, n) for d, n in _BOTH if d > least and n > shortest]

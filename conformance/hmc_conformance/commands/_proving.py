@@ -13,11 +13,17 @@ from hmc_conformance.errors import SamplerError
 from hmc_conformance.render.text import log_safe, visible
 
 if TYPE_CHECKING:
-    from hmc_conformance.commands._proof_attempt import Outcome
+    from hmc_conformance.commands._proof_attempt import ProofOutcome
     from hmc_spec.symbolic import Result
 
-DIMENSIONS, LENGTHS = (1, 2, 3), (1, 2, 3, 4)
-MAX_DIMENSION, MAX_STEPS = 6, 50  # the work grows steeply with each
+# By default, a proof covers these dimensions.
+DIMENSIONS = (1, 2, 3)
+# By default, it covers these numbers of steps.
+LENGTHS = (1, 2, 3, 4)
+# The dimension is limited to this, since the work grows steeply with it.
+MAX_DIMENSION = 6
+# The number of steps is limited for the same reason.
+MAX_STEPS = 50
 _COLOURS = {"proved": "green", "FAILED": "red", "unsure": "yellow"}
 _LABELS = {"proved": "proved", "refuted": "FAILED", "undecided": "unsure"}
 
@@ -26,7 +32,7 @@ def prove_adapter(
     name: str, dimensions: Sequence[int], lengths: Sequence[int], **settings: Any
 ) -> list[Result]:
     """What is not given is left to the adapter's declarations, and then to the defaults."""
-    from hmc_conformance.commands._proof_attempt import Attempt, Outcome
+    from hmc_conformance.commands._proof_attempt import Attempt, ProofOutcome
     from hmc_conformance.config import Options
     from hmc_conformance.samplers.pool import WorkerPool
 
@@ -35,7 +41,10 @@ def prove_adapter(
     try:
         # The worker comes first, since a fork must not copy the thread that shows progress.
         with WorkerPool(attempt, 1, options.timeout) as pool, progress("proving", "steps") as shown:
-            while not isinstance(state := next(pool.map(Attempt.advance, [None])), Outcome):
+            while True:
+                state = next(pool.map(Attempt.advance, [None]))
+                if isinstance(state, ProofOutcome):
+                    break
                 shown(*state)
     except SamplerError as error:
         _give_up(error.cause, *(error.detail or "").splitlines())
@@ -53,7 +62,9 @@ def prove_adapter(
 
 def exit_code(results: Iterable[Result]) -> int:
     statuses = {result.status for result in results}
-    return 1 if "refuted" in statuses else 2 if "undecided" in statuses else 0
+    if "refuted" in statuses:
+        return 1
+    return 2 if "undecided" in statuses else 0
 
 
 def _give_up(cause: str, *lines: str) -> NoReturn:
@@ -61,7 +72,7 @@ def _give_up(cause: str, *lines: str) -> NoReturn:
     sys.exit(2)
 
 
-def _summary(outcome: Outcome) -> list[str]:
+def _summary(outcome: ProofOutcome) -> list[str]:
     if outcome.tested is None:
         return ["It is refuted on floats, so no proof was tried."]
     proved = sum(result.status == "proved" for result in outcome.results)

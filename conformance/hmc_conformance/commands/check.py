@@ -96,7 +96,8 @@ def _check(
     reasons = dict(entry.partition("=")[::2] for entry in known)
     options = read_options(Path.cwd(), known_failures=reasons or None, only=only or None, **given)
 
-    gc.disable()  # the imports make no garbage, and searching them for it doubles their cost
+    # The imports make no garbage, and searching them for it would double their cost.
+    gc.disable()
     from hmc_conformance.experiments.session import Session
     from hmc_conformance.process import ProcessAdapter
     from hmc_conformance.run import runner
@@ -113,13 +114,15 @@ def _check(
     # The workers come first, since a fork must not copy the thread that shows progress.
     with WorkerPool(make_session, options.jobs, timeout) as pool, progress() as shown:
         report = runner.run(pool, name, options.settings, rerun, shown)
-        ignore_interruptions()  # all that is left is to clean up and write the report
+        # All that is left is to clean up and write the report.
+        ignore_interruptions()
     return options.applied_to(report)
 
 
 def _inputs(adapter: str | None, program: str | None, problems: Sequence[str]) -> Iterator[str]:
     """Every word that may name a file which the run reads."""
     words = [adapter or "", *problems, "pyproject.toml"]
-    with suppress(ValueError):  # the run will say what is wrong with the command
+    # If the command cannot be split, the run will say what is wrong with it.
+    with suppress(ValueError):
         words += shlex.split(program or "")
     return filter(os.path.isfile, words)

@@ -8,6 +8,7 @@ import click
 if TYPE_CHECKING:
     from hmc_conformance.report import Report
 
+# Each sampler gets this many transitions.
 BUDGET = 5000
 SAMPLERS = {
     "Plain": "A correct HMC sampler.",

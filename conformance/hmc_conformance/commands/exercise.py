@@ -105,7 +105,8 @@ def _hand_out(source: str, output: str | None) -> None:
 
 
 def _grade(request: _Request, files: dict[str, Any]) -> NoReturn:
-    name, repair = request.name, request.repair
+    name = request.name
+    repair = request.repair
 
     def report() -> Report:
         from hmc_conformance.catalogue.exercises import Exercise
@@ -123,7 +124,9 @@ def _grade(request: _Request, files: dict[str, Any]) -> NoReturn:
 def _prove(repair: str, least_order: int) -> NoReturn:
     results = prove_adapter(repair, DIMENSIONS, LENGTHS, mass="dense", claim="hmc")
     code = exit_code(results)
-    if code == 0 and (order := max(result.order for result in results)) < least_order:
-        click.echo(f"The exercise asks for order {least_order}, and this has order {order}.")
-        code = 1
+    if code == 0:
+        order = max(result.order for result in results)
+        if order < least_order:
+            click.echo(f"The exercise asks for order {least_order}, and this has order {order}.")
+            code = 1
     sys.exit(code)

@@ -20,12 +20,13 @@ def command(topic: str | None) -> None:
 
     pages = {name: text for file, text in chapters().items() for name in chapter_names(file)}
     topics = pages | dict(sections())
+    console = Console()
     if topic is None:
         _list()
     elif topic not in topics:
         names = [*dict(sections()), *(chapter_names(file)[0] for file in chapters())]
         raise InputError(f"there is no obligation or chapter {topic!r}: use {', '.join(names)}")
-    elif (console := Console()).is_terminal:
+    elif console.is_terminal:
         console.print(Markdown(topics[topic]), width=100)
     else:
         click.echo(topics[topic], nl=False)

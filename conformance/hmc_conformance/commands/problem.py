@@ -7,8 +7,8 @@ import click
 from hmc_conformance.commands._files import STDOUT, is_stdout, write_whole
 from hmc_conformance.errors import InputError
 
-# Correlated and off the origin. With each mass, none of which commutes with the covariance, about
-# a quarter of the proposals are rejected, and no mode is near resonance.
+# The target is correlated and off the origin. With each mass, none of which commutes with the
+# covariance, about a quarter of the proposals are rejected, and no mode is near resonance.
 _TEMPLATE = """\
 {
   "format_version": 1,

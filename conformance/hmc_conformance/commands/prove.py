@@ -69,7 +69,8 @@ def _prove_reference() -> int:
     for proof in sorted(PROOFS.values(), key=lambda one: list(OBLIGATIONS).index(one.obligation)):
         objections = list(filter(None, [proof.objection()]))
         failures += len(objections)
-        label, title = "FAILED" if objections else "proved", f"{proof.name} ({proof.scope})"
+        label = "FAILED" if objections else "proved"
+        title = f"{proof.name} ({proof.scope})"
         statement = f"Not shown: {proof.statement}" if objections else proof.statement
         show(label, proof.obligation, title, [statement, *objections])
     click.echo(f"\n{len(PROOFS) - failures} of {len(PROOFS)} proofs hold.")

@@ -39,7 +39,8 @@ def command(problem: str, position: str, momentum: str, digits: int, path: str |
         refuse_unwritable(path, [problem])
     result = {"status": "error", "message": "interrupted"}
     with held_interruptions() as release:
-        if path and holds_report(path):  # however this run ends, it must not pass for this one's
+        # However this run ends, an earlier result must not pass for its own.
+        if path and holds_report(path):
             write_trajectory(path, {"status": "error", "message": UNFINISHED})
         try:
             release()
