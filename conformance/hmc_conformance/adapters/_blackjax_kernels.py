@@ -10,9 +10,13 @@ from blackjax.mcmc import dynamic_hmc, integrators
 from hmc_conformance.adapters._table import Kernel
 from hmc_conformance.bridges.jax import Traceable
 
-# GHMC's share of fresh momentum, and the drift of its uniform, which MEADS sets to half of it.
-REFRESHMENT, DRIFT = 0.3, 0.15
-LONGEST_SEARCH = 64  # steps to a U-turn: the default, 1,024, is slow, and seldom tests the limit
+# GHMC refreshes this fraction of the momentum.
+REFRESHMENT = 0.3
+# Its uniform drifts by this much. MEADS sets that to half of the refreshment.
+DRIFT = 0.15
+# A U-turn is sought within this many steps. The default, 1,024, is slow, and seldom tests the
+# limit.
+LONGEST_SEARCH = 64
 
 
 def settings(problem: Traceable) -> tuple[Any, Any, Any]:
@@ -20,7 +24,8 @@ def settings(problem: Traceable) -> tuple[Any, Any, Any]:
 
 
 def hmc(splitting: str, problem: Traceable) -> Any:
-    integrator = getattr(integrators, splitting)  # looked up late, as older releases lack some
+    # The integrator is looked up late, because older releases lack some.
+    integrator = getattr(integrators, splitting)
     return blackjax.hmc(*settings(problem), problem.num_steps, integrator=integrator)
 
 
@@ -43,7 +48,8 @@ def ghmc(problem: Traceable) -> Any:
     algorithm = blackjax.ghmc(problem.log_density, problem.step_size, scale, REFRESHMENT, DRIFT)
 
     def init(start: Any, key: Any) -> Any:
-        state = algorithm.init(start, key)  # its momentum is N(0, I), whatever the mass
+        # This state's momentum is N(0, I), whatever the mass.
+        state = algorithm.init(start, key)
         return state._replace(momentum=state.momentum / scale)
 
     return algorithm._replace(init=init)

@@ -29,7 +29,8 @@ def find_cmdstan() -> Path:
         return Path(named).resolve()
     prefixes = [os.environ.get("CONDA_PREFIX", sys.prefix), sys.prefix]
     folders = [Path(prefix, "bin") for prefix in prefixes] + list(map(Path, os.get_exec_path()))
-    for folder in folders:  # conda-forge puts the whole of CmdStan in bin/cmdstan
+    # The conda-forge package puts the whole of CmdStan in bin/cmdstan.
+    for folder in folders:
         if folder.is_absolute() and _is_cmdstan(folder / "cmdstan"):
             return (folder / "cmdstan").resolve()
     raise InputError(
@@ -55,7 +56,8 @@ def compiled_model(cmdstan: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         if not (folder / PROGRAM).exists():
-            with TemporaryDirectory() as build:  # make cannot take a home folder with a space
+            # It is built elsewhere, because make cannot take a home folder with a space in it.
+            with TemporaryDirectory() as build:
                 shutil.copy(_compile(cmdstan, Path(build)), folder / "partial")
             (folder / "partial").replace(folder / PROGRAM)
     return folder / PROGRAM

@@ -11,7 +11,8 @@ from hmc_conformance.bridges.mass import compact, is_identity
 from hmc_conformance.errors import InputError
 
 FAMILIES = ["quadratic", "quartic", "logistic", "student", "huber", "banana", "funnel"]
-WALLS = {"inf": 1, "nan": 2, "nan-gradient": 2}  # Stan's way to say NaN is reject()
+# Both kinds of NaN have one code, since Stan's way to say NaN is reject().
+WALLS = {"inf": 1, "nan": 2, "nan-gradient": 2}
 
 
 @lru_cache
@@ -19,13 +20,16 @@ def model_data(problem: Any) -> str:
     """The data block of cmdstan.stan."""
     if problem.description is None:
         raise InputError("CmdStan cannot run a target that is a Python object: use a problem file")
-    target, d = problem.description["target"], problem.dimension
+    target = problem.description["target"]
+    d = problem.dimension
 
     def given(key: str, default: Any) -> Any:
         return np.asarray(default if target.get(key) is None else target[key], float)
 
-    name, transform = target["name"], given("transform", np.ones(d))
-    if gaussian := name.endswith("gaussian"):
+    name = target["name"]
+    transform = given("transform", np.ones(d))
+    gaussian = name.endswith("gaussian")
+    if gaussian:
         transform = _whitening(given("covariance", np.ones(d)))
     rows = sparse.csr_array(sparse.diags_array(transform) if transform.ndim == 1 else transform)
     return as_json(

@@ -6,13 +6,19 @@ import numpy as np
 
 from hmc_conformance.errors import SamplerError
 
-CHAINS = 2  # the fewest that show whether a driver seeds its chains apart
-STATIC_STEPS = 10  # for a static kernel whose library has no default length
-_START_RADIUS, _START_TRIES = 2, 100  # Stan's
+# Two chains are the fewest that show whether a driver seeds its chains apart.
+CHAINS = 2
+# A static kernel takes this many steps if its library has no default length.
+STATIC_STEPS = 10
+# As in Stan, each coordinate of a random start is within this distance of 0.
+_START_RADIUS = 2
+# As in Stan, this many starts are tried.
+_START_TRIES = 100
 
 
 def seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(1, 2**30))  # every library takes these
+    # Every library takes a seed in this range.
+    return int(rng.integers(1, 2**30))
 
 
 def random_start(problem: Any, rng: np.random.Generator) -> Any:
@@ -28,5 +34,7 @@ def from_arviz(data: Any) -> tuple[Any, dict[str, Any]]:
     """The draws of the variable q, and the statistics that are one number for each draw."""
     statistics = data.sample_stats.data_vars.items()
     return data.posterior["q"].values, {
-        name: it.values for name, it in statistics if it.ndim == 2 and it.dtype.kind in "fiub"
+        name: variable.values
+        for name, variable in statistics
+        if variable.ndim == 2 and variable.dtype.kind in "fiub"
     }

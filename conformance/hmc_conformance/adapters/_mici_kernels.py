@@ -11,7 +11,8 @@ from mici.transitions import CorrelatedMomentumTransition
 from hmc_conformance.adapters._table import Kernel
 from hmc_conformance.bridges.mass import compact, is_identity
 
-FRESH_MOMENTUM = 0.6  # the coefficient of the noise, in a partial refresh
+# This is the coefficient of the noise in a partial refresh.
+FRESH_MOMENTUM = 0.6
 
 
 @lru_cache
@@ -94,7 +95,8 @@ def multistage(integrator: Any) -> Kernel:
 
 def implicit(integrator: Any, system: Any = riemannian, mass: str = "diagonal") -> Kernel:
     build = partial(static, integrator=integrator, system=system)
-    return Kernel(build, "reversible", mass, budget=5000)  # each step solves equations, in Python
+    # The budget is small, because each step solves equations in Python.
+    return Kernel(build, "reversible", mass, budget=5000)
 
 
 KERNELS = {

@@ -30,7 +30,8 @@ class Choice:
             raise InputError(f"there is no kernel {name}: the kernels are {', '.join(kernels)}")
         wanted = name or (claim if claim in EXACT else None)
         self.name = wanted or "hmc"
-        self.driven = wanted or "nuts"  # as the libraries' drivers do
+        # The libraries' drivers run NUTS by default.
+        self.driven = wanted or "nuts"
         self.kernel = kernels[self.name]
 
     def adapter(
@@ -46,14 +47,13 @@ class Choice:
         """`adapts` is the mass that the driver adapts."""
         _, claim, mass, min_dimension, budget = self.kernel
         exact = self.name in EXACT
+        declared_for_driver = {"claim": self.driven, "mass": adapts, "budget": driver_budget}
         return SimpleNamespace(
             claim=claim,
             mass=mass,
             min_dimension=min_dimension,
             budget=budget,
-            adapted={"claim": self.driven, "mass": adapts, "budget": driver_budget}
-            if exact
-            else {},
+            adapted=declared_for_driver if exact else {},
             sample_adapted=sample_adapted if exact else None,
             integrate=integrate if exact else None,
             accept_probability=accept_probability if self.name == "hmc" else None,

@@ -35,7 +35,8 @@ def propose(problem: Traceable, q: Any, p: Any) -> tuple[tuple[Any, Any], Any]:
     integrator = integrators.velocity_verlet(problem.log_density, kinetic)
     generate = hmc.hmc_proposal(integrator, kinetic, problem.step_size, problem.num_steps)
     start = integrators.new_integrator_state(problem.log_density, q, p)
-    _, info, _ = generate(jax.random.key(0), start)  # neither depends on the key
+    # Neither the proposal nor α depends on the key.
+    _, info, _ = generate(jax.random.key(0), start)
     return (info.proposal.position, -info.proposal.momentum), info.acceptance_rate
 
 
@@ -49,7 +50,8 @@ def adapt_and_sample(
     if num_warmup:
         warmup = blackjax.window_adaptation(method, problem.log_density, **length)
         (state, tuned), _ = warmup.run(warmup_key, start, num_warmup)
-    else:  # a warm-up of no steps raises, so these are the values that it starts from
+    else:
+        # A warm-up of no steps raises, so these are the values that it would start from.
         state = method.init(start, problem.log_density)
         tuned = {"step_size": 1.0, "inverse_mass_matrix": jax.numpy.ones_like(start), **length}
     algorithm = method(problem.log_density, **tuned)
@@ -72,7 +74,8 @@ def adapt_and_sample(
 
 def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -> SimpleNamespace:
     choice = Choice(KERNELS, name, claim)
-    sample, proposal = sampler(partial(chain, choice.kernel), dtype), compiled(propose, dtype)
+    sample = sampler(partial(chain, choice.kernel), dtype)
+    proposal = compiled(propose, dtype)
     drive = driver(partial(adapt_and_sample, choice.driven == "nuts"), dtype)
 
     def sample_adapted(

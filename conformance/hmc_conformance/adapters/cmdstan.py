@@ -16,7 +16,8 @@ from hmc_conformance.adapters._library import require_float64
 from hmc_conformance.adapters._table import Choice, Kernel
 from hmc_conformance.errors import SamplerError
 
-CHAINS_AT_ONCE = 100  # each holds files open
+# One run has at most this many chains, since each holds files open.
+CHAINS_AT_ONCE = 100
 STATISTICS = {
     "lp__": "lp",
     "energy__": "energy",
@@ -61,11 +62,14 @@ def run(
         if result.returncode:
             detail = result.stderr[-4000:].decode(errors="replace")
             raise SamplerError(f"CmdStan exited with {result.returncode}", detail=detail)
-        headers, tables = zip(*(read(folder / f"draws{it}.csv") for it in chains), strict=True)
+        paths = [folder / f"draws{suffix}.csv" for suffix in chains]
+        headers, tables = zip(*map(read, paths), strict=True)
         points = np.fromfile(folder / "points.bin").reshape(-1, problem.dimension)
     table = np.stack(tables)
     statistics = {
-        STATISTICS[it]: table[..., i] for i, it in enumerate(headers[0]) if it in STATISTICS
+        STATISTICS[heading]: table[..., column]
+        for column, heading in enumerate(headers[0])
+        if heading in STATISTICS
     }
     return table[..., -problem.dimension :], statistics, points
 
@@ -83,9 +87,10 @@ def run_fixed(
     num_draws: int,
     rng: np.random.Generator,
 ) -> tuple[Any, dict[str, Any], Any]:
-    first, (mass, files) = seed(rng), metric(problem)
+    first = seed(rng)
+    mass, files = metric(problem)
     chains = suffixes(first, len(starts))
-    inits = {f"init{it}.json": as_json(q=q) for it, q in zip(chains, starts, strict=True)}
+    inits = {f"init{suffix}.json": as_json(q=q) for suffix, q in zip(chains, starts, strict=True)}
     arguments = f"""
         num_warmup=0 num_samples={num_draws} adapt engaged=0
         algorithm=hmc {kernel.build(problem)} {mass} stepsize={problem.step_size}
@@ -114,12 +119,14 @@ def sample_adapted(
 
 def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -> SimpleNamespace:
     require_float64("CmdStan", dtype)
-    choice, cmdstan = Choice(KERNELS, name, claim), find_cmdstan()
+    choice = Choice(KERNELS, name, claim)
+    cmdstan = find_cmdstan()
     stan = partial(run_fixed, cmdstan, choice.kernel)
 
     def sample(problem: Any, start: Any, num_draws: int, rng: np.random.Generator) -> Any:
         chains, _, points = stan(problem, [start], num_draws, rng)
-        problem.gradient(points)  # Stan has its own gradient: this only feeds the trace
+        # Stan has its own gradient, so this call only feeds the trace.
+        problem.gradient(points)
         return chains[0]
 
     def sample_batch(problem: Any, starts: Any, num_draws: int, rng: np.random.Generator) -> Any:

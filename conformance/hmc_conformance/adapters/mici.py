@@ -27,24 +27,28 @@ STATISTICS = {
 
 
 def sample(kernel: Kernel, problem: Any, start: Any, num_draws: int, rng: Any) -> Any:
-    method, draws = kernel.build(problem, rng), np.empty((num_draws, len(start)))
+    method = kernel.build(problem, rng)
+    draws = np.empty((num_draws, len(start)))
     state = ChainState(pos=position(method.system, start), mom=None, dir=1)
     for draw in draws:
-        for transition in method.transitions.values():  # the momentum draw, then the trajectory
+        # The first transition draws the momentum, and the second makes the trajectory.
+        for transition in method.transitions.values():
             state, _ = transition.sample(state, rng)
         draw[:] = state.pos[: len(start)]
     return draws
 
 
 def integrate(problem: Any, q: Any, p: Any) -> tuple[Any, Any]:
-    state, (_, leapfrog, _) = ChainState(pos=q, mom=p, dir=1), parts(problem, None)
+    state = ChainState(pos=q, mom=p, dir=1)
+    _, leapfrog, _ = parts(problem, None)
     for _ in range(problem.num_steps):
         state = leapfrog.step(state)
     return state.pos, state.mom
 
 
 def accept_probability(problem: Any, q: Any, p: Any) -> Any:
-    rng = np.random.default_rng(0)  # α does not depend on it
+    # The chance of accepting does not depend on this generator.
+    rng = np.random.default_rng(0)
     trajectory = static(problem, rng).transitions["integration_transition"]
     _, statistics = trajectory.sample(ChainState(pos=q, mom=p, dir=1), rng)
     return statistics["accept_stat"]
@@ -57,7 +61,8 @@ def sample_adapted(
     system = systems.EuclideanMetricSystem(
         lambda q: problem.potential(q), grad_neg_log_dens=lambda q: problem.gradient(q)
     )
-    common = system, LeapfrogIntegrator(system, step_size=1), rng  # where its warm-up starts
+    # Its warm-up starts from this step size.
+    common = system, LeapfrogIntegrator(system, step_size=1), rng
     if nuts:
         method = samplers.DynamicMultinomialHMC(*common)
     else:
@@ -66,8 +71,11 @@ def sample_adapted(
     _, traces, reported = method.sample_chains(
         num_warmup, num_draws, starts, display_progress=False
     )
-    statistics = {STATISTICS[it]: np.array(reported[it]) for it in reported if it in STATISTICS}
-    if nuts:  # mici gives the index of the last doubling, from 0, and ArviZ means their number
+    statistics = {
+        STATISTICS[name]: np.array(reported[name]) for name in reported if name in STATISTICS
+    }
+    # In mici this is the index of the last doubling, from 0. ArviZ means their number.
+    if nuts:
         statistics["tree_depth"] += 1
     return np.array(traces["pos"]), statistics | {"energy": np.array(traces["hamiltonian"])}
 
@@ -80,7 +88,8 @@ def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -
         sample=partial(sample, choice.kernel),
         sample_adapted=partial(sample_adapted, choice.driven == "nuts"),
         adapts="identity",
-        driver_budget=5300,  # each problem once
+        # This is enough to run each problem once.
+        driver_budget=5300,
         integrate=integrate,
         accept_probability=accept_probability,
     )

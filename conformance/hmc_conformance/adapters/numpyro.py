@@ -63,7 +63,8 @@ def settings(problem: Traceable) -> dict[str, Any]:
         "potential_fn": partial(potential, problem),
         "step_size": problem.step_size,
         "inverse_mass_matrix": blocks,
-        "dense_mass": [SITES] if SITES in blocks else [],  # or a matrix is cut to its diagonal
+        # Without this, a matrix is cut to its diagonal.
+        "dense_mass": [SITES] if SITES in blocks else [],
     }
 
 
@@ -98,7 +99,8 @@ KERNELS = {
 def chain(kernel: Kernel, problem: Traceable, start: Any, key: Any) -> tuple[Any, Step]:
     method = kernel.build(problem)
 
-    def step(state: Any, _key: Any) -> tuple[Any, Any]:  # the state carries its own key
+    def step(state: Any, _key: Any) -> tuple[Any, Any]:
+        # The state carries its own key.
         state = method.sample(state, (), {})
         return state, joined(state.z)
 
@@ -108,14 +110,16 @@ def chain(kernel: Kernel, problem: Traceable, start: Any, key: Any) -> tuple[Any
 def integrate(problem: Traceable, q: Any, p: Any) -> tuple[Any, Any]:
     energies = partial(potential, problem), hmc_util.euclidean_kinetic_energy
     begin, step = hmc_util.velocity_verlet(*energies)
-    step, start = partial(step, problem.step_size, inverse_mass(problem)), begin(split(q), split(p))
+    step = partial(step, problem.step_size, inverse_mass(problem))
+    start = begin(split(q), split(p))
     end = jax.lax.fori_loop(0, problem.num_steps, lambda _, state: step(state), start)
     return joined(end.z), joined(end.r)
 
 
 def accept_probability(problem: Traceable, q: Any, p: Any) -> Any:
     first, step = chain(KERNELS["hmc"], problem, q, jax.random.key(0))
-    state, _ = step(first._replace(r=split(p)), None)  # `r` replaces the momentum draw
+    # Setting `r` replaces the momentum draw.
+    state, _ = step(first._replace(r=split(p)), None)
     return state.accept_prob
 
 
@@ -127,7 +131,8 @@ def sample_adapted(
         num_warmup=num_warmup,
         num_samples=num_draws,
         num_chains=CHAINS,
-        chain_method=lambda chain: partial(jax.lax.map, chain),  # "sequential", in one compile
+        # This does what "sequential" does, in one compile.
+        chain_method=lambda chain: partial(jax.lax.map, chain),
         progress_bar=False,
     )
     mcmc.run(key, extra_fields=("potential_energy", *STATISTICS))

@@ -17,8 +17,10 @@ with importing("pymc"):
     from pymc.blocking import DictToArrayBijection
     from pytensor.graph import Apply, Op
 
-MODE = "FAST_COMPILE"  # the target is Python, so C or Numba would only add a compile
-RENAMED = {"accept": "acceptance_rate"}  # PyMC gives only that of NUTS its name in ArviZ
+# The target is Python, so C or Numba would only add a compile.
+MODE = "FAST_COMPILE"
+# PyMC uses ArviZ's name for this statistic only under NUTS.
+RENAMED = {"accept": "acceptance_rate"}
 
 
 class LogDensity(Op):  # type: ignore[misc]
@@ -36,14 +38,16 @@ class LogDensity(Op):  # type: ignore[misc]
     def pullback(self, inputs: Any, outputs: Any, weights: Any) -> list[Any]:
         return [weights[0] * outputs[1]]
 
-    L_op = pullback  # its name before PyTensor 3
+    # This was the method's name before PyTensor 3.
+    L_op = pullback
 
 
 class Target:
     """A PyMC model of every problem of one dimension."""
 
     def __init__(self, dimension: int, dtype: str) -> None:
-        self.density, self.origin = LogDensity(), {"q": np.zeros(dimension, dtype)}
+        self.density = LogDensity()
+        self.origin = {"q": np.zeros(dimension, dtype)}
         with pytensor.config.change_flags(floatX=dtype, mode=MODE), pymc.Model() as self.model:
             pymc.Potential("target", self.density(pymc.Flat("q", shape=dimension))[0])
             self.compiled = self.model.logp_dlogp_function(
@@ -95,7 +99,8 @@ def sample(
     kernel: Kernel, dtype: str, problem: Any, start: Any, num_draws: int, rng: np.random.Generator
 ) -> Any:
     step = stepper(kernel, dtype, problem, int(rng.integers(2**63)))
-    point, draws = {"q": start.astype(dtype)}, np.empty((num_draws, len(start)), dtype)
+    point = {"q": start.astype(dtype)}
+    draws = np.empty((num_draws, len(start)), dtype)
     with pytensor.config.change_flags(floatX=dtype):
         for draw in draws:
             point, _ = step.step(point)
@@ -135,7 +140,8 @@ def sample_adapted(
             cores=1,
             random_seed=seed(rng),
             step=None if nuts else pymc.HamiltonianMC(),
-            nuts_sampler="pymc",  # PyMC 6 would use nutpie if that is installed
+            # Otherwise PyMC 6 would use nutpie if that is installed.
+            nuts_sampler="pymc",
             progressbar=False,
             compute_convergence_checks=False,
         )
@@ -147,7 +153,8 @@ def sample_adapted(
 
 
 def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -> SimpleNamespace:
-    choice, dtype = Choice(KERNELS, name, claim), dtype or "float64"
+    choice = Choice(KERNELS, name, claim)
+    dtype = dtype or "float64"
     return choice.adapter(
         versions=installed("pymc", "pytensor"),
         sample=partial(sample, choice.kernel, dtype),

@@ -46,7 +46,8 @@ def kernel_at(name: str, dtype: Any, problem: Any, start: Any) -> Any:
         adapt_mass_matrix=False,
     )
     kernel.initial_params = {"q": torch.tensor(start, dtype=dtype)}
-    kernel.setup(warmup_steps=0)  # this resets the mass, so it goes first
+    # This resets the mass, so it goes first.
+    kernel.setup(warmup_steps=0)
     kernel.mass_matrix_adapter.inverse_mass_matrix = {("q",): inverse_mass}
     return kernel
 
@@ -55,7 +56,8 @@ def sample(
     name: str, dtype: Any, problem: Any, start: Any, num_draws: int, rng: np.random.Generator
 ) -> Any:
     kernel = kernel_at(name, dtype, problem, start)
-    sites, draws = kernel.initial_params, []
+    sites = kernel.initial_params
+    draws = []
     with seeded(rng):
         for _ in range(num_draws):
             sites = kernel.sample(sites)
@@ -78,7 +80,8 @@ def integrate(dtype: Any, problem: Any, q: Any, p: Any) -> tuple[Any, Any]:
 
 def accept_probability(dtype: Any, problem: Any, q: Any, p: Any) -> Any:
     """The kernel's mean α, after one transition whose momentum draw is replaced by p."""
-    kernel, momentum = kernel_at("hmc", dtype, problem, q), {"q": torch.tensor(p, dtype=dtype)}
+    kernel = kernel_at("hmc", dtype, problem, q)
+    momentum = {"q": torch.tensor(p, dtype=dtype)}
     kernel._sample_r = lambda name: (momentum, kernel.mass_matrix_adapter.unscale(momentum))
     with seeded(np.random.default_rng(0)):
         kernel.sample(kernel.initial_params)
@@ -99,12 +102,14 @@ def sample_adapted(
 
 
 def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -> SimpleNamespace:
-    choice, precision = Choice(KERNELS, name, claim), getattr(torch, dtype or "float64")
+    choice = Choice(KERNELS, name, claim)
+    precision = getattr(torch, dtype or "float64")
     return choice.adapter(
         versions=installed("pyro-ppl", "torch"),
         sample=partial(sample, choice.name, precision),
         sample_adapted=partial(sample_adapted, choice.driven == "nuts", precision),
-        driver_budget=3300,  # each gradient takes it over half a millisecond
+        # The budget is small, because each gradient takes Pyro over half a millisecond.
+        driver_budget=3300,
         integrate=partial(integrate, precision),
         accept_probability=partial(accept_probability, precision),
     )

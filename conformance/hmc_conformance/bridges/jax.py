@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import jax
 import numpy as np
 
-# Ten times cheaper than `pure_callback`, which also drops to float32 on JAX's worker threads.
+# This is ten times cheaper than `pure_callback`, which also drops to float32 on JAX's threads.
 from jax.experimental.buffer_callback import buffer_callback
 
 from hmc_conformance.bridges.mass import compact
@@ -21,7 +21,8 @@ Step = Callable[[Any, Array], tuple[Any, Array]]
 _QUICK_COMPILE = {"xla_backend_optimization_level": 1}
 
 _problems: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
-_raised: list[BaseException] = []  # JAX keeps only the text of an exception in a callback
+# An exception in a callback is kept here, since JAX keeps only its text.
+_raised: list[BaseException] = []
 
 
 class Traceable(NamedTuple):
@@ -53,7 +54,8 @@ class Traceable(NamedTuple):
 
 
 def traceable(problem: Any) -> Traceable:
-    handle = np.array([id(problem)], np.uint64).view(np.uint32)  # x64 may be off
+    # The ID is split into 32-bit halves, since JAX's 64-bit mode may be off.
+    handle = np.array([id(problem)], np.uint64).view(np.uint32)
     _problems[handle.tobytes()] = problem
     masses = problem.mass, problem.inverse_mass, compact(problem.inverse_mass)
     return Traceable(handle, problem.step_size, problem.num_steps, *masses)
@@ -105,9 +107,11 @@ def sampler(
             record(position)
             return state, position
 
-        return jax.lax.fori_loop(0, num_draws, advance, (first, start))[1]  # to wait for
+        # The last position is returned only so that there is a result to wait for.
+        return jax.lax.fori_loop(0, num_draws, advance, (first, start))[1]
 
-    one, batch = compiled(chain, dtype), compiled(jax.vmap(chain, (None, 0, 0, None)), dtype)
+    one = compiled(chain, dtype)
+    batch = compiled(jax.vmap(chain, (None, 0, 0, None)), dtype)
 
     def sample(problem: Any, start: Array, num_draws: int, rng: np.random.Generator) -> Array:
         draws.clear()
@@ -167,8 +171,10 @@ def _ask(handle: Array, q: Array, **shapes: tuple[int, ...]) -> Any:
 
     def answer(_context: Any, results: Any, handle: Any, q: Any) -> None:
         try:
-            problem, point = _problem(np.asarray(handle)), np.asarray(q).copy()
-            with np.errstate(all="ignore"):  # this may be another thread
+            problem = _problem(np.asarray(handle))
+            point = np.asarray(q).copy()
+            # This may be another thread, which has NumPy's default error settings.
+            with np.errstate(all="ignore"):
                 for name, result in zip(shapes, results, strict=True):
                     np.asarray(result)[...] = getattr(problem, name)(point)
         except BaseException as error:
@@ -191,7 +197,8 @@ def _value(handle: Array, q: Array) -> Array:
 
 
 def _value_and_slope(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    (handle, q), (_, direction) = primals, tangents
+    handle, q = primals
+    _, direction = tangents
     value, gradient = _ask(handle, q, potential=q.shape[:-1], gradient=q.shape)
     return value, (gradient * direction).sum(axis=-1)
 

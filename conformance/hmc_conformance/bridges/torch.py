@@ -12,13 +12,16 @@ import torch
 class _Potential(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, problem: Any, q: Any) -> Any:
-        context.problem, context.q, context.point = problem, q, q.numpy(force=True).copy()
+        context.problem = problem
+        context.q = q
+        context.point = q.numpy(force=True).copy()
         return q.new_tensor(problem.potential(context.point))
 
     @staticmethod
     def backward(context: Any, weight: Any) -> tuple[None, Any]:
         gradient = weight.new_tensor(context.problem.gradient(context.point))
-        if torch.is_grad_enabled():  # under create_graph, a constant would have a derivative of 0
+        # Under `create_graph`, a constant would have a derivative of 0.
+        if torch.is_grad_enabled():
             gradient = _Gradient.apply(context.q, gradient)
         return None, weight.unsqueeze(-1) * gradient
 
