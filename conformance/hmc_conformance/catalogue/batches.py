@@ -17,11 +17,15 @@ class Batched(HMC):
         self, problem: Any, starts: Array, num_draws: int, rng: np.random.Generator
     ) -> Array:
         self.begin(problem, rng)
-        q, draws = starts.astype(self.inverse_mass.dtype), []
-        potential, gradient = problem.potential(q), self.gradient(q)
+        q = starts.astype(self.inverse_mass.dtype)
+        draws = []
+        potential = problem.potential(q)
+        gradient = self.gradient(q)
         for _ in range(num_draws):
             p = (self.normals(q.shape) @ self.root.T).astype(q.dtype)
-            energy, end, end_gradient = potential + self.kinetic(p), q, gradient
+            energy = potential + self.kinetic(p)
+            end = q
+            end_gradient = gradient
             for _ in range(self.num_steps):
                 end, p, end_gradient = self.step(end, p, end_gradient, self.step_size)
             end_potential = problem.potential(end)

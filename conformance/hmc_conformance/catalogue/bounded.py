@@ -9,7 +9,8 @@ from hmc_conformance.catalogue.entry import entry
 from hmc_conformance.catalogue.hooks import Unhookable
 from hmc_conformance.catalogue.plain import HMC, Array
 
-MOST_BOUNCES = 50  # in one drift; a path with more is rejected, and so is its reverse
+# One drift may have this many bounces. A path with more is rejected, and so is its reverse.
+MOST_BOUNCES = 50
 
 
 class Bounded(HMC):
@@ -40,7 +41,9 @@ class Bounces(Bounded):
             wall = np.argmin(waits)
             if not waits[wall] < time:
                 return q + time * velocity, p
-            q, p, time = q + waits[wall] * velocity, p.copy(), time - waits[wall]
+            q = q + waits[wall] * velocity
+            p = p.copy()
+            time = time - waits[wall]
             p[wall] -= 2 * velocity[wall] / self.inverse_mass[wall, wall]
         return q * np.nan, p
 
@@ -54,9 +57,11 @@ class Folds(Bounded):
     def fly(self, q: Array, p: Array, time: float) -> tuple[Array, Array]:
         q = self.drift(q, p, time)
         for _ in range(MOST_BOUNCES):
-            if not (outside := (q < self.lower) | (q > self.upper)).any():
+            outside = (q < self.lower) | (q > self.upper)
+            if not outside.any():
                 break
-            q, p = 2 * q.clip(self.lower, self.upper) - q, self.turn(p, outside)
+            q = 2 * q.clip(self.lower, self.upper) - q
+            p = self.turn(p, outside)
         return q, p
 
     def turn(self, p: Array, outside: Array) -> Array:
@@ -95,7 +100,8 @@ class Unconstrains(Unhookable, Bounded):
     def prepare(self, problem: Any) -> None:
         super().prepare(problem)
         self.scale = np.sqrt(self.inverse_mass.diagonal())
-        self.floored, self.capped = np.isfinite(self.lower), np.isfinite(self.upper)
+        self.floored = np.isfinite(self.lower)
+        self.capped = np.isfinite(self.upper)
         self.boxed = np.flatnonzero(self.floored | self.capped)
 
     def fly(self, q: Array, p: Array, time: float) -> tuple[Array, Array]:
@@ -107,7 +113,8 @@ class Unconstrains(Unhookable, Bounded):
 
     def shifted(self, i: np.intp, x: float, shift: float) -> Any:
         """Coordinate i, after its log or logit has grown by `shift`."""
-        lower, upper = self.lower[i], self.upper[i]
+        lower = self.lower[i]
+        upper = self.upper[i]
         if not self.capped[i]:
             return lower + (x - lower) * np.exp(shift)
         if not self.floored[i]:
@@ -116,13 +123,15 @@ class Unconstrains(Unhookable, Bounded):
 
     def slopes(self, q: Array) -> tuple[Array, Array]:
         """For each bounded coordinate, dq/dy and its derivative in q, where y is what moves."""
-        below, above = 1 / (q - self.lower)[self.boxed], 1 / (self.upper - q)[self.boxed]
+        below = 1 / (q - self.lower)[self.boxed]
+        above = 1 / (self.upper - q)[self.boxed]
         slope = 1 / (self.scale[self.boxed] * (below + above))
         return slope, slope * (below - above)
 
     def gradient(self, q: Array) -> Array:
-        gradient, (slope, bend) = super().gradient(q).copy(), self.slopes(q)
-        gradient[self.boxed] = slope * gradient[self.boxed] - bend
+        gradient = super().gradient(q).copy()
+        slope, slope_derivative = self.slopes(q)
+        gradient[self.boxed] = slope * gradient[self.boxed] - slope_derivative
         return gradient
 
     def potential(self, q: Array) -> float:

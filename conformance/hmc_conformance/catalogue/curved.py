@@ -68,11 +68,13 @@ class Riemannian(Unhookable, Curved):
         return np.concatenate([p[:1] + change / self.unit, p[1:]])
 
     def refresh(self, last: Point) -> Point:
-        p, deviation = self.momentum(), math.exp(log_metric(self.place(last.q))[0] / 2)
+        p = self.momentum()
+        deviation = math.exp(log_metric(self.place(last.q))[0] / 2)
         return last._replace(p=self.pushed(p, (deviation - 1) * self.along(p)))
 
     def energy(self, point: Point) -> float:
-        level, momentum = log_metric(self.place(point.q))[0], self.along(point.p)
+        level = log_metric(self.place(point.q))[0]
+        momentum = self.along(point.p)
         return super().energy(point) + (momentum * momentum * math.expm1(-level) + level) / 2
 
     def step(self, q: Array, p: Array, gradient: Array, size: float) -> tuple[Array, Array, Array]:
@@ -103,7 +105,8 @@ class Riemannian(Unhookable, Curved):
     def solve(self, sweep: Callable[[float], float], guess: float) -> float:
         """A fixed point, or NaN."""
         for _ in range(50):
-            last, guess = guess, sweep(guess)
+            last = guess
+            guess = sweep(last)
             if not abs(guess - last) > 1e-9:
                 return guess
         return math.nan

@@ -28,10 +28,14 @@ Need = Literal[
 class Entry:
     adapter: type[Chain]
     kind: Kind
-    true_claim: ClaimName | None  # the strongest claim that it meets
-    causes: tuple[str, ...]  # every key of `CAUSES` that describes it truly
-    needs: Need | None  # without this, it cannot be told from a correct sampler
-    relative: bool = False  # if valid, it is in the HMC family; if not, it is meant to be
+    # This is the strongest claim that it meets.
+    true_claim: ClaimName | None
+    # These are all the keys of `CAUSES` that describe it truly.
+    causes: tuple[str, ...]
+    # Without this, it cannot be told from a correct sampler.
+    needs: Need | None
+    # A relative is in the HMC family if it is valid, and is meant to be if it is not.
+    relative: bool = False
 
     @property
     def family(self) -> ClaimName:
@@ -45,7 +49,8 @@ class Entry:
 
 
 ENTRIES: dict[str, Entry] = {}
-DRIVERS: dict[str, Entry] = {}  # those that have `sample_adapted`, and no `sample`
+# These entries have `sample_adapted`, and no `sample`.
+DRIVERS: dict[str, Entry] = {}
 
 
 def entry[Adapter: type[Chain]](

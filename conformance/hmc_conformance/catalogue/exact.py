@@ -64,7 +64,8 @@ class FusedKicks(HMC):
     """Neal's form, in which neighbouring half-kicks are one kick."""
 
     def leapfrog(self, start: Point, size: float, count: int) -> Point:
-        q, p = start.q, start.p - size / 2 * self.gradient(start.q)
+        q = start.q
+        p = start.p - size / 2 * self.gradient(start.q)
         for remaining in reversed(range(count)):
             q = self.drift(q, p, size)
             gradient = self.gradient(q)
@@ -81,7 +82,8 @@ class Whitened(HMC):
         self.whiten = np.linalg.inv(self.root)
 
     def leapfrog(self, start: Point, size: float, count: int) -> Point:
-        x, r = start.q @ self.root, self.whiten @ start.p
+        x = start.q @ self.root
+        r = self.whiten @ start.p
         gradient = self.gradient(x @ self.whiten)
         for _ in range(count):
             r = r - size / 2 * (self.whiten @ gradient)
@@ -97,7 +99,9 @@ class VelocityForm(HMC):
     """Velocity Verlet as molecular dynamics writes it, in v = M⁻¹p and the acceleration."""
 
     def leapfrog(self, start: Point, size: float, count: int) -> Point:
-        q, v, gradient = start.q, self.velocity(start.p), start.gradient
+        q = start.q
+        v = self.velocity(start.p)
+        gradient = start.gradient
         for _ in range(count):
             before = -self.velocity(gradient)
             q = q + size * v + size**2 / 2 * before
@@ -185,7 +189,9 @@ class PositionsOnly(HMC):
         previous = start.q
         q = self.drift(previous, start.p - size / 2 * start.gradient, size)
         for _ in range(count - 1):
-            previous, q = q, 2 * q - previous - size**2 * self.velocity(self.gradient(q))
+            following = 2 * q - previous - size**2 * self.velocity(self.gradient(q))
+            previous = q
+            q = following
         gradient = self.gradient(q)
         p = np.linalg.solve(self.inverse_mass, (q - previous) / size) - size / 2 * gradient
         return Point(q, p, self.potential(q), gradient)

@@ -159,7 +159,9 @@ def _standalone(adapter: type[Chain], name: str, heading: str) -> str:
         name=name,
         heading=heading,
         definitions="\n\n".join(map(inspect.getsource, [plain.Point, *trees])),
-        constants="".join(f"    {k} = {v!r}\n" for k, v in members.items() if not callable(v)),
+        constants="".join(
+            f"    {key} = {member!r}\n" for key, member in members.items() if not callable(member)
+        ),
         methods="\n".join(map(inspect.getsource, filter(callable, members.values()))),
         claim=adapter.claim,
     )

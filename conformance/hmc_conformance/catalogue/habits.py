@@ -37,7 +37,8 @@ class Untidy(HMC):
     def prepare(self, problem: Any) -> None:
         super().prepare(problem)
         self.inverse_mass = self.inverse_mass.copy()
-        self.scratch, self.draws = np.empty(problem.dimension), np.empty((0, problem.dimension))
+        self.scratch = np.empty(problem.dimension)
+        self.draws = np.empty((0, problem.dimension))
 
     def gradient(self, q: Array) -> Array:
         self.scratch[:] = q
@@ -79,7 +80,8 @@ class StopsAtDivergence(HMC):
     """Gives up a path whose energy has risen by a finite 1000. Next to none come back."""
 
     def leapfrog(self, start: Point, size: float, count: int) -> Point:
-        point, limit = start, self.energy(start) + 1000
+        point = start
+        limit = self.energy(start) + 1000
         for _ in range(count):
             point = super().leapfrog(point, size, 1)
             if limit < self.energy(point) < math.inf:
@@ -133,9 +135,11 @@ class StopsAtInfinity(HMC):
     """Gives up a path whose energy has risen by 1000 or to +inf, but goes on through NaN."""
 
     def leapfrog(self, start: Point, size: float, count: int) -> Point:
-        point, limit = start, self.energy(start) + 1000
+        point = start
+        limit = self.energy(start) + 1000
         while count and not self.energy(point) > limit:
-            point, count = super().leapfrog(point, size, 1), count - 1
+            point = super().leapfrog(point, size, 1)
+            count = count - 1
         return point
 
 

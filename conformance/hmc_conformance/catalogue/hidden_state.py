@@ -24,9 +24,9 @@ class WithinGibbs(Unhookable, HMC):
         self.stride = self.step_size / math.sqrt(problem.mass[-1, -1])
 
     def transition(self, last: Point) -> Point:
-        return super().transition(self.conditioned(last, self.walk(last.q)))
+        return super().transition(self.conditioned(last, self.random_walk(last.q)))
 
-    def walk(self, q: Array) -> Array:
+    def random_walk(self, q: Array) -> Array:
         proposal = np.append(q[:-1], q[-1] + self.stride * self.rng.standard_normal())
         rise = self.potential(proposal) - self.potential(q)
         return proposal if rise < self.rng.exponential() else q

@@ -31,7 +31,7 @@ class Accepts(Integrates, HMC):
 
 def with_hooks(adapter: type[Chain]) -> type[Chain]:
     hooks = Accepts if issubclass(adapter, HMC) else Integrates
+    if issubclass(adapter, (hooks, Unhookable)):
+        return adapter
     bases = (hooks,) if issubclass(hooks, adapter) else (adapter, hooks)
-    return (
-        adapter if issubclass(adapter, (hooks, Unhookable)) else type(adapter.__name__, bases, {})
-    )
+    return type(adapter.__name__, bases, {})

@@ -66,7 +66,8 @@ class NoiseBufferWraps(HMC):
     """Draws the normals for 64 transitions at once, and never refills the buffer."""
 
     def first(self, q: Array) -> Point:
-        self.buffer, self.used = self.rng.standard_normal((64, len(q))), 0
+        self.buffer = self.rng.standard_normal((64, len(q)))
+        self.used = 0
         return super().first(q)
 
     def noise(self) -> Array:

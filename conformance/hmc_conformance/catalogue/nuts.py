@@ -28,11 +28,15 @@ class NUTS(Chain):
     max_energy_error = 1000.0
 
     def transition(self, last: Point) -> Point:
-        tree, self.sign = self.seed(self.refresh(last)), 1
+        tree = self.seed(self.refresh(last))
+        self.sign = 1
         for depth in range(self.max_depth):
-            if (sign := self.direction(depth)) != self.sign:
-                tree, self.sign = tree._replace(inner=tree.outer, outer=tree.inner), sign
-            if (new := self.build(tree.outer, depth)) is None:
+            sign = self.direction(depth)
+            if sign != self.sign:
+                tree = tree._replace(inner=tree.outer, outer=tree.inner)
+                self.sign = sign
+            new = self.build(tree.outer, depth)
+            if new is None:
                 break
             stops = self.stops(tree, new)
             tree = join(tree, new, self.pick(tree, new))
@@ -59,12 +63,14 @@ class NUTS(Chain):
 
     def leaf(self, point: Point) -> Tree | None:
         error = self.energy(point) - self.level
-        if not error < self.max_energy_error:  # so that NaN diverges
+        # The test is written this way round so that NaN diverges.
+        if not error < self.max_energy_error:
             return None
         return Tree(point, point, point.p, self.weight(error), point)
 
     def weight(self, energy_error: float) -> float:
-        return math.exp(min(-energy_error, 600))  # short of overflow
+        # The exponent is capped so that it cannot overflow.
+        return math.exp(min(-energy_error, 600))
 
     def pick(self, old: Tree, new: Tree) -> Point:
         """Favours the new half."""

@@ -45,9 +45,11 @@ class NutsForwardPickThenAccept(NUTS):
 
     def transition(self, last: Point) -> Point:
         start = self.refresh(last)
-        tree, self.sign = self.seed(start), 1
+        tree = self.seed(start)
+        self.sign = 1
         for _ in range(self.num_steps):
-            if (new := self.build(tree.outer, 0)) is None:
+            new = self.build(tree.outer, 0)
+            if new is None:
                 break
             tree = join(tree, new, self.subtree_pick(tree, new))
         accepted = self.rng.exponential() > self.energy(tree.pick) - self.level
@@ -156,22 +158,23 @@ class NutsPicksFromTurnedSubtree(NUTS):
     """Draws from a new half before it looks at whether that half has turned."""
 
     def seed(self, start: Point) -> Tree:
-        self.spoilt = False
+        self.has_turned = False
         return super().seed(start)
 
     def build(self, edge: Point, depth: int) -> Tree | None:
         if depth == 0:
             return super().build(edge, 0)
         old = self.build(edge, depth - 1)
-        if old is None or self.spoilt:
+        if old is None or self.has_turned:
             return old
-        if (new := self.build(old.outer, depth - 1)) is None:
+        new = self.build(old.outer, depth - 1)
+        if new is None:
             return None
-        self.spoilt = self.stops(old, new)
+        self.has_turned = self.stops(old, new)
         return join(old, new, self.subtree_pick(old, new))
 
     def stops(self, old: Tree, new: Tree) -> bool:
-        return self.spoilt or super().stops(old, new)
+        return self.has_turned or super().stops(old, new)
 
 
 @entry("biased", "tree-pick")
@@ -228,7 +231,8 @@ class NutsWeightNotAccumulated(NUTS):
         return super().seed(start)
 
     def pick(self, old: Tree, new: Tree) -> Point:
-        old, self.last_weight = old._replace(weight=self.last_weight), new.weight
+        old = old._replace(weight=self.last_weight)
+        self.last_weight = new.weight
         return super().pick(old, new)
 
 

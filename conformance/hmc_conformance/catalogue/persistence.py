@@ -17,7 +17,8 @@ class GHMC(PersistentMomentum, MALA):
     """Generalised HMC: one step a transition, and a tenth of the momentum's variance is fresh."""
 
     claim = "invariant"
-    kept, fresh = math.sqrt(0.9), math.sqrt(0.1)
+    kept = math.sqrt(0.9)
+    fresh = math.sqrt(0.1)
 
 
 @entry("exact", relative=True)
@@ -44,10 +45,12 @@ class MALT(Unhookable, HMC):
     """Refreshes in part between the steps of a path, and accepts by the steps' summed errors."""
 
     claim = "reversible"
-    kept, fresh = 0.8, 0.6
+    kept = 0.8
+    fresh = 0.6
 
     def propose(self, start: Point) -> Point:
-        self.errors, end = [], start
+        self.errors = []
+        end = start
         for _ in range(self.num_steps):
             mixed = end._replace(p=self.kept * end.p + self.fresh * self.momentum())
             end = self.leapfrog(mixed, self.step_size, 1)
@@ -63,7 +66,8 @@ class StartsAtRest(PersistentMomentum):
     """The first momentum is 0. The long-run law is π, but a chain's first draws are too cold."""
 
     claim = "invariant"
-    kept, fresh = 0.9, math.sqrt(0.19)
+    kept = 0.9
+    fresh = math.sqrt(0.19)
 
     def first(self, q: Array) -> Point:
         return super().first(q)._replace(p=np.zeros_like(q))

@@ -25,7 +25,8 @@ class Chain:
 
     def sample(self, problem: Any, start: Array, num_draws: int, rng: np.random.Generator) -> Array:
         self.begin(problem, rng)
-        point, draws = self.first(start), []
+        point = self.first(start)
+        draws = []
         for _ in range(num_draws):
             point = self.transition(point)
             draws.append(point.q)

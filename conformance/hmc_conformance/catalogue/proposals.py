@@ -17,11 +17,13 @@ class ImplicitMidpoint(HMC):
     tolerance = 1e-6
 
     def step(self, q: Array, p: Array, gradient: Array, size: float) -> tuple[Array, Array, Array]:
-        end_q, end_p = q, p
+        end_q = q
+        end_p = p
         for _ in range(100):
             guess = np.append(end_q, end_p)
             force = self.gradient((q + end_q) / 2)
-            end_q, end_p = self.drift(q, (p + end_p) / 2, size), p - size * force
+            end_q = self.drift(q, (p + end_p) / 2, size)
+            end_p = p - size * force
             if not abs(np.append(end_q, end_p) - guess).max() > self.tolerance:
                 break
         return end_q, end_p, gradient
@@ -76,8 +78,8 @@ class HessianMetric(HMC):
 
         def kicked(q: Array, p: Array, guess: Array) -> Array:
             factor, slope = self.metric(q)
-            bend = slope / factor * (len(q) - guess @ self.velocity(guess) / factor) / 2
-            return np.asarray(p - size / 2 * (self.gradient(q) + bend * np.eye(len(q))[0]))
+            metric_force = slope / factor * (len(q) - guess @ self.velocity(guess) / factor) / 2
+            return np.asarray(p - size / 2 * (self.gradient(q) + metric_force * np.eye(len(q))[0]))
 
         def drifted(guess: Array) -> Array:
             time = size / 2 * (1 / self.metric(q)[0] + 1 / self.metric(guess)[0])
@@ -89,7 +91,8 @@ class HessianMetric(HMC):
 
     def solved(self, function: Callable[[Array], Array], guess: Array) -> Array:
         for _ in range(50):
-            guess, before = function(guess), guess
+            before = guess
+            guess = function(before)
             if abs(guess - before).max() < 1e-8:
                 return guess
         return np.full_like(guess, np.nan)
@@ -101,7 +104,8 @@ class UnitVelocity(HMC):
     min_dimension = 2
 
     def leapfrog(self, start: Point, size: float, count: int) -> Point:
-        q, self.log_jacobian = start.q, 0.0
+        q = start.q
+        self.log_jacobian = 0.0
         velocity = np.linalg.solve(self.root, start.p)
         velocity /= np.linalg.norm(velocity)
         for _ in range(count):
@@ -112,7 +116,8 @@ class UnitVelocity(HMC):
 
     def turned(self, q: Array, velocity: Array, time: float) -> Array:
         force = -np.linalg.solve(self.root, self.gradient(q))
-        downhill, angle = force / np.linalg.norm(force), time * np.linalg.norm(force) / (len(q) - 1)
+        downhill = force / np.linalg.norm(force)
+        angle = time * np.linalg.norm(force) / (len(q) - 1)
         along = downhill @ velocity
         stretch = np.cosh(angle) + along * np.sinh(angle)
         self.log_jacobian -= (len(q) - 1) * np.log(stretch)

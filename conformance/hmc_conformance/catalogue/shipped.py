@@ -77,7 +77,8 @@ class RejectionsUnrecorded(HMC):
     """Records nothing for a rejection. hamiltorch issue 5."""
 
     def transition(self, last: Point) -> Point:
-        for _ in range(200):  # so that it cannot hang
+        # The tries are limited so that it cannot hang.
+        for _ in range(200):
             start = self.refresh(last)
             end = self.propose(start)
             if self.accepts(start, end):
@@ -122,7 +123,8 @@ class NanBecomesZero(HMC):
     def step(self, q: Array, p: Array, gradient: Array, size: float) -> tuple[Array, Array, Array]:
         q, p, gradient = super().step(q, p, gradient, size)
         if math.isnan(q @ p):
-            q, p = np.nan_to_num(q), np.nan_to_num(p)
+            q = np.nan_to_num(q)
+            p = np.nan_to_num(p)
             gradient = self.gradient(q)
         return q, p, gradient
 

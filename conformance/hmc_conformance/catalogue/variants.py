@@ -90,7 +90,8 @@ class MassInverted(HMC):
 
     def prepare(self, problem: Any) -> None:
         super().prepare(problem)
-        self.inverse_mass, self.root = problem.mass, np.linalg.cholesky(problem.inverse_mass)
+        self.inverse_mass = problem.mass
+        self.root = np.linalg.cholesky(problem.inverse_mass)
 
 
 @entry("differs", "drift-mass", "momentum-covariance", meets="reversible", needs="dense mass")
@@ -100,7 +101,8 @@ class MassCutToDiagonal(HMC):
     def prepare(self, problem: Any) -> None:
         super().prepare(problem)
         diagonal = np.diag(problem.inverse_mass)
-        self.inverse_mass, self.root = np.diag(diagonal), np.diag(diagonal**-0.5)
+        self.inverse_mass = np.diag(diagonal)
+        self.root = np.diag(diagonal**-0.5)
 
 
 @entry("differs", "barker", meets="reversible", relative=True)
@@ -164,7 +166,8 @@ class SystematicScan(RandomWalk):
 class PersistentMomentum(HMC):
     """Horowitz's partial refresh, with the momentum flipped after a rejection."""
 
-    kept, fresh = 0.6, 0.8
+    kept = 0.6
+    fresh = 0.8
 
     def first(self, q: Array) -> Point:
         return super().refresh(super().first(q))

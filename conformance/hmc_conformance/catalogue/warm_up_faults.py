@@ -124,7 +124,8 @@ class MomentumKeepsOldMass(WindowedNuts):
     """The factor that draws the momentum is cached, and is not updated with the mass."""
 
     def install(self, inverse_mass: Array) -> None:
-        self.inverse_mass, self.root = inverse_mass, np.eye(len(inverse_mass))
+        self.inverse_mass = inverse_mass
+        self.root = np.eye(len(inverse_mass))
 
 
 class _Misreports(WindowedNuts):
@@ -224,7 +225,8 @@ class ChainsShareSeedNotStart(WindowedNuts):
     """Both chains get the same seed. Their starts differ, so they use its numbers out of step."""
 
     def generators(self, rng: np.random.Generator) -> list[np.random.Generator]:
-        self.outer, seed = rng, rng.integers(2**32)
+        self.outer = rng
+        seed = rng.integers(2**32)
         return [np.random.default_rng(seed) for _ in range(2)]
 
     def start(self) -> Array:

@@ -16,8 +16,11 @@ class DualAveraging:
     """Hoffman and Gelman's, with Stan's constants."""
 
     def __init__(self, step_size: float, target: float) -> None:
-        self.centre, self.target = math.log(10 * step_size), target
-        self.count, self.shortfall, self.average = 0, 0.0, math.log(step_size)
+        self.centre = math.log(10 * step_size)
+        self.target = target
+        self.count = 0
+        self.shortfall = 0.0
+        self.average = math.log(step_size)
 
     def update(self, acceptance: float) -> float:
         self.count += 1
@@ -31,16 +34,19 @@ class Driver(Chain):
     """Stan's design: windows that double, each ending in a new mass and a search for a step."""
 
     sample: Any = None
-    mass, chains, target = "diagonal", 1, 0.8
-    acceptance: float  # of the last transition
+    mass = "diagonal"
+    chains = 1
+    target = 0.8
+    # This is the acceptance statistic of the last transition.
+    acceptance: float
 
     def sample_adapted(
         self, problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator
     ) -> Any:
         self.problem = problem
-        chains = [self.chain(num_warmup, num_draws, it) for it in self.generators(rng)]
+        chains = [self.chain(num_warmup, num_draws, own_rng) for own_rng in self.generators(rng)]
         statistics = {
-            name: [[it[name] for it in chain] for chain in chains] for name in chains[0][0]
+            name: [[draw[name] for draw in chain] for chain in chains] for name in chains[0][0]
         }
         return np.array(statistics.pop("q")), statistics
 
@@ -48,9 +54,11 @@ class Driver(Chain):
         return rng.spawn(self.chains)
 
     def chain(self, num_warmup: int, num_draws: int, rng: np.random.Generator) -> list[Statistics]:
-        self.rng, self.step_size = rng, 1.0
+        self.rng = rng
+        self.step_size = 1.0
         self.install(np.eye(self.problem.dimension))
-        point, draws = self.warm_up(self.first(self.start()), num_warmup), []
+        point = self.warm_up(self.first(self.start()), num_warmup)
+        draws = []
         for _ in range(num_draws):
             point = self.draw(point)
             draws.append({"q": point.q} | self.report(point))
@@ -61,7 +69,8 @@ class Driver(Chain):
 
     def warm_up(self, point: Point, length: int) -> Point:
         self.restart(point)
-        (opening, *ends), self.window = self.windows(length), list[Point]()
+        opening, *ends = self.windows(length)
+        self.window: list[Point] = []
         for count in range(1, length + 1):
             point = self.transition(point)
             self.step_size = self.averaging.update(self.acceptance)
@@ -80,7 +89,8 @@ class Driver(Chain):
         return [75, 100, 150, 250, 450, length - 50]
 
     def estimate(self, window: list[Point]) -> Array:
-        draws, identity = np.array([point.q for point in window]), np.eye(self.problem.dimension)
+        draws = np.array([point.q for point in window])
+        identity = np.eye(self.problem.dimension)
         covariance = np.atleast_2d(np.cov(draws.T)) * (1 if self.mass == "dense" else identity)
         return np.asarray((len(draws) * covariance + 0.005 * identity) / (len(draws) + 5))
 
@@ -161,7 +171,8 @@ class WindowedHMC(Driver, HMC):
 class WindowedDenseNuts(WindowedNuts):
     """Adapts a dense mass, in two chains."""
 
-    mass, chains = "dense", 2
+    mass = "dense"
+    chains = 2
 
 
 @entry("exact")
@@ -179,9 +190,8 @@ class GradientMassJittered(WindowedNuts):
     """As nutpie: M⁻¹ is √(var q / var ∇U), and every step is jittered by up to 10%."""
 
     def estimate(self, window: list[Point]) -> Array:
-        q, gradient = (
-            np.var(it, axis=0) for it in zip(*[point[::3] for point in window], strict=False)
-        )
+        q = np.var([point.q for point in window], axis=0)
+        gradient = np.var([point.gradient for point in window], axis=0)
         return np.diag(np.sqrt((q + 1e-20) / (gradient + 1e-20)))
 
     def draw(self, point: Point) -> Point:
@@ -221,7 +231,9 @@ class StagedFloat32(WindowedHMC):
     def sample_adapted(
         self, problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator
     ) -> Any:
-        self.problem, self.rng, warmed = problem, rng, []
+        self.problem = problem
+        self.rng = rng
+        warmed = []
         for point in [self.first(self.start().astype(np.float32)) for _ in range(self.chains)]:
             self.step_size = 1.0
             self.install(np.eye(problem.dimension))

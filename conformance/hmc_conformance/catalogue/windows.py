@@ -15,7 +15,9 @@ class Window(Chain):
     claim: ClaimName = "reversible"
 
     def transition(self, last: Point) -> Point:
-        start, size, behind = self.refresh(last), self.size(), self.steps_behind()
+        start = self.refresh(last)
+        size = self.size()
+        behind = self.steps_behind()
         ahead = self.num_steps - behind
         points = [start, *self.path(start, -size, behind), *self.path(start, size, ahead)]
         scores = self.log_weights(points) + self.rng.gumbel(size=len(points))
@@ -28,7 +30,11 @@ class Window(Chain):
         return int(self.rng.integers(self.num_steps + 1))
 
     def path(self, point: Point, size: float, count: int) -> list[Point]:
-        return [point := self.leapfrog(point, size, 1) for _ in range(count)]
+        points = []
+        for _ in range(count):
+            point = self.leapfrog(point, size, 1)
+            points.append(point)
+        return points
 
     def log_weights(self, points: list[Point]) -> Array:
         return -np.array([self.energy(point) for point in points])
