@@ -21,7 +21,9 @@ type Matrix = Any
 type Floats = NDArray[np.floating[Any]]
 type Map = Callable[[Any], Any]
 
-MAX_EXPONENT = 10_000  # 1e999999999 is short to write, and fills the memory as a fraction
+# A decimal exponent is limited to this, since 1e999999999 is short to write, but fills the memory
+# as a fraction.
+MAX_EXPONENT = 10_000
 _TOO_LARGE = "a number is too large for float64"
 
 # mpmath and flint each keep one precision for the whole process, so threads take turns to set it.
@@ -80,7 +82,8 @@ class Arithmetic:
         return self.infinity if math.isinf(value) else self.nan
 
     def array(self, values: Any) -> Any:
-        if isinstance(values, mpmath.matrix) and values.cols > 1:  # NumPy would flatten it
+        # NumPy would flatten such a matrix.
+        if isinstance(values, mpmath.matrix) and values.cols > 1:
             values = values.tolist()
         return np.frompyfunc(self.number, 1, 1)(np.array(values, dtype=object))
 
@@ -164,7 +167,8 @@ class Mpmath(Arithmetic):
 
         def real(x: Scalar) -> Scalar:
             y = function(x * mpmath.inf if overflows and abs(x) > limit else x)
-            return y if isinstance(y, mpmath.mpf) else mpmath.nan  # log(-1) comes back complex
+            # A value such as log(-1) comes back complex, and is NaN here.
+            return y if isinstance(y, mpmath.mpf) else mpmath.nan
 
         return real
 
@@ -207,7 +211,8 @@ class Float64(Arithmetic):
             holds = margin(x) > 0
             if not isinstance(holds, np.ndarray):
                 return above(x) if holds else otherwise(x)
-            values, others = above(x), otherwise(x)
+            values = above(x)
+            others = otherwise(x)
             is_vector = getattr(others, "ndim", 0) > holds.ndim
             return np.where(holds[..., None] if is_vector else holds, values, others)
 
@@ -231,7 +236,8 @@ class Float64(Arithmetic):
         def apply(x: Vector) -> Vector:
             if x.ndim < 3:
                 return x.dot(transpose)
-            return x.reshape(-1, len(transpose)).dot(transpose).reshape(x.shape)  # one BLAS call
+            # The batch is flattened, so that it takes one BLAS call.
+            return x.reshape(-1, len(transpose)).dot(transpose).reshape(x.shape)
 
         return apply
 

@@ -9,7 +9,8 @@ from flint import arb, arb_mat
 
 from hmc_reference.arithmetic import Arithmetic, Map, Matrix, Scalar, Vector, ratio
 
-_SMALL = 100  # up to this dimension, multiplying by zeros in C is quicker than a loop in Python
+# Up to this dimension, multiplying by zeros in C is quicker than a loop in Python.
+_SMALL_DIMENSION = 100
 
 
 class NotFiniteError(ArithmeticError):
@@ -37,7 +38,9 @@ class Balls(Arithmetic):
     nan = arb.nan()
 
     def __init__(self, bits: int, allowance: float = math.inf) -> None:
-        self.bits, self.allowance, self.products = bits, allowance, 0
+        self.bits = bits
+        self.allowance = allowance
+        self.products = 0
 
     def spend(self, products: int) -> None:
         """Refuse work before it starts. The allowance is in products of 256-bit numbers."""
@@ -102,7 +105,7 @@ class Balls(Arithmetic):
         return lambda x: left * x
 
     def diagonal(self, entries: Any) -> Map:
-        if len(entries) <= _SMALL:
+        if len(entries) <= _SMALL_DIMENSION:
             left = arb_mat(np.diag(entries).tolist())
             return lambda x: left * x
         return lambda x: self.pack(list(map(operator.mul, x.entries(), entries, strict=True)))

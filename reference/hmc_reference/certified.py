@@ -22,17 +22,27 @@ from hmc_reference.targets import Functions
 if TYPE_CHECKING:
     from hmc_reference.hmc import HMC
 
+# At most this many digits are certified.
 MAX_DIGITS = 10_000
+# A problem may have at most this many dimensions.
 MAX_DIMENSION = 1000
+# A path may have at most this many steps.
 MAX_STEPS = 100_000
+# The working precision rises to at most this many bits.
 MAX_BITS = 2**17
-MAX_WORK = 2e9  # in products of 256-bit numbers
-ZERO_MARGIN = 1000  # an exact zero has no digits, so a value proved below 10^-(digits + this) is 0
+# An attempt may cost as much as this many products of 256-bit numbers.
+MAX_WORK = 2e9
+# An exact zero has no digits, so a value that is proved to be below 10^-(digits + this) is 0.
+ZERO_MARGIN = 1000
 
-_FIRST_GUARD = 64  # bits beyond those asked for
-_PILOT_GUARD = 4096  # enough to follow a diverging path to the end of float64's range
-_BLOCK = 16  # steps between looks at the radii
-_DIVERGED = arb(10**620)  # with |(q, p)|² above this, a coordinate is beyond float64
+# The first attempt has this many guard bits, beyond those asked for.
+_FIRST_GUARD = 64
+# This many guard bits are enough to follow a diverging path to the end of float64's range.
+_PILOT_GUARD = 4096
+# The radii are looked at once in this many steps.
+_BLOCK_LENGTH = 16
+# If |(q, p)|² is above this, then some coordinate is beyond float64's range.
+_DIVERGED = arb(10**620)
 
 
 class NotCertifiedError(ArithmeticError):
@@ -76,7 +86,8 @@ class Trajectory(NamedTuple):
 def certify(hmc: HMC, q: Any, p: Any, digits: int) -> Trajectory:
     _check_limits(hmc, digits)
     start = [_entries(hmc, q, "position"), _entries(hmc, p, "momentum")]
-    attempt, tried = _Attempt(hmc, digits, _FIRST_GUARD), ""
+    attempt = _Attempt(hmc, digits, _FIRST_GUARD)
+    tried = ""
     while attempt.bits <= MAX_BITS:
         try:
             with PRECISION_LOCK, ctx.workprec(attempt.bits):
@@ -110,7 +121,8 @@ def _check_limits(hmc: HMC, digits: int) -> None:
 
 
 def _entries(hmc: HMC, values: Any, name: str) -> list[Any]:
-    entries, dimension = np.array(values, dtype=object), hmc.target.dimension
+    entries = np.array(values, dtype=object)
+    dimension = hmc.target.dimension
     if entries.shape != (dimension,):
         raise ValueError(f"the {name} has shape {entries.shape}, but the dimension is {dimension}")
     return list(entries)
@@ -130,15 +142,19 @@ class _Attempt:
     """One run at one precision. It raises UndecidedError as soon as it cannot succeed."""
 
     def __init__(self, hmc: HMC, digits: int, guard: int) -> None:
-        self.hmc, self.digits, self.guard = hmc, digits, guard
+        self.hmc = hmc
+        self.digits = digits
+        self.guard = guard
         self.needed = math.ceil((digits + 3) * math.log2(10))
-        self.bits = 64 * math.ceil((self.needed + guard) / 64)  # whole words cost no more
+        # The bits are rounded up to whole words, which cost no more.
+        self.bits = 64 * math.ceil((self.needed + guard) / 64)
         self.steps = 0
         self.guard_spent = False
 
     def run(self, position: list[Any], momentum: list[Any]) -> Trajectory:
         balls, system = _prepared(self.hmc, self.bits)
-        q, p = balls.vector(position), balls.vector(momentum)
+        q = balls.vector(position)
+        p = balls.vector(momentum)
         try:
             start = leapfrog.energy(system, q, p)
         except NotFiniteError:
@@ -157,10 +173,12 @@ class _Attempt:
 
     def _follow(self, system: System, q: Vector, p: Vector) -> tuple[Vector, Vector] | None:
         """Φ(q, p), or None if the path diverges. Only the end of each block is looked at."""
-        path, dot = leapfrog.steps(system, q, p), system.arithmetic.dot
+        path = leapfrog.steps(system, q, p)
+        dot = system.arithmetic.dot
         while self.steps < system.num_steps:
-            block, first = [], self.steps + 1
-            for point in islice(path, _BLOCK):
+            block = []
+            first = self.steps + 1
+            for point in islice(path, _BLOCK_LENGTH):
                 block.append(point)
                 self.steps += 1
             size = _size(dot, *point)
@@ -187,7 +205,8 @@ class _Attempt:
             return mpmath.mpf(0)
         if ball.rel_accuracy_bits() < self.needed:
             raise UndecidedError
-        return mpmath.mp.make_mpf(ball._mpf_)  # the midpoint, whatever the caller's precision
+        # This is the ball's midpoint, whatever the caller's precision.
+        return mpmath.mp.make_mpf(ball._mpf_)
 
     def _stopped(self, status: Any, steps: int, error: Scalar) -> Trajectory:
         return Trajectory(status, None, None, error, mpmath.mpf(0), self.digits, steps, self.bits)

@@ -48,7 +48,8 @@ class Dynamics:
         digits: int | None,
         splitting: Any,
     ) -> None:
-        self.target, self.step_size = target, exact(step_size)
+        self.target = target
+        self.step_size = exact(step_size)
         if self.step_size <= 0:
             raise ValueError(f"the step size must be positive, not {step_size}")
         self.num_steps: int = count(num_steps, "number of steps")

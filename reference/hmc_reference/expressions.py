@@ -67,7 +67,8 @@ def compiled(expression: Any, arguments: dict[Any, Map], arithmetic: Arithmetic)
     def conditional(condition: Any, then: Map, otherwise: Map) -> Map:
         """Every condition comes down to signs, the one question that a number type must answer."""
         if condition.func in (sympy.And, sympy.Or):
-            first, rest = condition.args[0], condition.func(*condition.args[1:])
+            first = condition.args[0]
+            rest = condition.func(*condition.args[1:])
             later = conditional(rest, then, otherwise)
             if condition.func is sympy.And:
                 return conditional(first, later, otherwise)
@@ -95,7 +96,8 @@ def _folded(combine: Callable[[Scalar, Scalar], Scalar], terms: Sequence[Map]) -
     middle = len(terms) // 2
     if not middle:
         return terms[0]
-    left, right = _folded(combine, terms[:middle]), _folded(combine, terms[middle:])
+    left = _folded(combine, terms[:middle])
+    right = _folded(combine, terms[middle:])
     return lambda x: combine(left(x), right(x))
 
 

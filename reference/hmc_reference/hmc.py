@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from hmc_reference.certified import Trajectory
 
 
+# The depth limit of a tree may be at most this.
 MAX_DEPTH = 15
-MAX_ENUMERATED_DEPTH = 7  # a slice at depth D has 2^D trees, each with 2^D levels and 2^D points
+# Trees are listed only up to this depth. A slice at depth D has 2^D trees, each with 2^D levels and
+# 2^D points.
+MAX_ENUMERATED_DEPTH = 7
 
 
 def _named[Part](choice: str | Part, known: Mapping[str, Part], what: str) -> Part:
@@ -49,7 +52,8 @@ class HMC(Dynamics):
         involution: Involution = kernel.TRAJECTORY,
     ) -> None:
         super().__init__(target, step_size, num_steps, mass, digits, splitting)
-        self.rule, self.involution = _named(rule, kernel.RULES, "accept rule"), involution
+        self.rule = _named(rule, kernel.RULES, "accept rule")
+        self.involution = involution
 
     def propose(self, q: Any, p: Any) -> tuple[Vector, Vector]:
         """F(q, p), which by default is R(Φ(q, p))."""
@@ -88,7 +92,8 @@ class HMC(Dynamics):
 
     def certify(self, q: Any, p: Any, digits: int | None = None) -> Trajectory:
         """Φ(q, p), ΔH and α with guaranteed digits, by default as many as this kernel runs at."""
-        from hmc_reference.certified import certify  # only this needs python-flint
+        # This import is late, because nothing else needs python-flint.
+        from hmc_reference.certified import certify
 
         digits = (self.digits or 17) if digits is None else count(digits, "number of digits")
         return certify(self, q, p, digits)
@@ -131,7 +136,8 @@ class HMC(Dynamics):
         chains = q.shape[:-1]
         uniform = self.arithmetic.array(rng.random(chains))
         step_size = rng.uniform(1 - jitter, 1 + jitter, (*chains, 1)) * self.system.step_size
-        chosen, moved = rng.choice(lengths, (*chains, 1)), np.array([q, p])
+        chosen = rng.choice(lengths, (*chains, 1))
+        moved = np.array([q, p])
         for length in np.unique(chosen):
             system = replace(self.system, step_size=step_size, num_steps=length)
             point = kernel.move(system, q, p, uniform, self.involution, self.rule)
@@ -196,7 +202,8 @@ class NUTS(Dynamics):
     def transition(self, q: Any, p: Any, directions: Sequence[int], uniform: Any) -> Outcome:
         """The first point of `odds` at which the running total passes the uniform draw."""
         with self._working():
-            uniform, outcomes = self._uniform(uniform), self.odds(q, p, directions)
+            uniform = self._uniform(uniform)
+            outcomes = self.odds(q, p, directions)
             totals = accumulate(outcome.probability for outcome in outcomes[:-1])
             return outcomes[sum(total <= uniform for total in totals)]
 

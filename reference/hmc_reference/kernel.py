@@ -1,4 +1,4 @@
-"""The Metropolis step and its parts. Random draws are arguments, so any transition replays."""
+"""The Metropolis step and its parts. Random draws are arguments, so it can be repeated."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -40,7 +40,8 @@ def metropolis(energy_error: Scalar, arithmetic: Arithmetic) -> Scalar:
 
 def barker(energy_error: Scalar, arithmetic: Arithmetic) -> Scalar:
     """1/(1 + exp(ΔH)), in a form that cannot overflow."""
-    forward, back = metropolis(energy_error, arithmetic), metropolis(-energy_error, arithmetic)
+    forward = metropolis(energy_error, arithmetic)
+    back = metropolis(-energy_error, arithmetic)
     return forward / (forward + back)
 
 

@@ -53,12 +53,14 @@ LAWS = {
     "logistic": Law(
         2 * sympy.log(sympy.cosh(z / 2)), lambda x: special.expit(-x), lambda t: -special.logit(t)
     ),
-    "student": Law(  # five degrees of freedom
+    # Student's law has five degrees of freedom here.
+    "student": Law(
         3 * sympy.log(1 + z**2 / 5),
         lambda x: special.stdtr(5, -x),
         lambda t: -special.stdtrit(5, t),
     ),
-    "huber": Law(  # C¹ and not C²
+    # Huber's potential is C¹ and not C².
+    "huber": Law(
         sympy.Piecewise((z**2 / 2, abs(z) < 1), (abs(z) - sympy.S.Half, True)),
         _huber_tail,
         _huber_inverse_tail,

@@ -25,7 +25,8 @@ class System:
 
 
 def kick(p: Vector, gradient: Vector, time: Scalar) -> Vector:
-    return p - gradient * time  # the vector goes first: mpf × array is eight times slower
+    # The vector goes first, because mpf × array is eight times slower.
+    return p - gradient * time
 
 
 def drift(q: Vector, velocity: Vector, time: Scalar) -> Vector:

@@ -15,7 +15,9 @@ from hmc_reference.arithmetic import (
     unchanged,
 )
 
-_ASYMMETRY = 1e-9  # a computed inverse is symmetric only to rounding error, and users pass those
+# This much relative asymmetry is allowed. Users pass computed inverses, which are symmetric only to
+# rounding error.
+_ASYMMETRY = 1e-9
 _ROUNDING = np.finfo(float).eps
 
 

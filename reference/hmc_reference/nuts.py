@@ -36,9 +36,11 @@ class LeapfrogOrbit:
     """The points Ψⁱ(q, p), computed as they are asked for."""
 
     def __init__(self, system: System, q: Vector, p: Vector, rule: StopRule) -> None:
-        self.system, self.rule = replace(system, num_steps=1), rule
+        self.system = replace(system, num_steps=1)
+        self.rule = rule
         self._points = {0: Point(q, p)}
-        self.energy, self.has_turned = cache(self._energy), cache(self._has_turned)
+        self.energy = cache(self._energy)
+        self.has_turned = cache(self._has_turned)
         self.is_discarded = cache(self._is_discarded)
         if self.is_discarded(range(1)):
             raise ValueError("the energy at the start is not finite")
@@ -138,7 +140,8 @@ def odds(orbit: Orbit, tree: Tree, selection: Selection) -> ByPoint:
 def _draw(tree: Tree, counts: ByPoint, jump: Callable[[Scalar, Scalar], Scalar]) -> ByPoint:
     """At each doubling the draw may jump into the new half, where it falls by count."""
     old = counts[0]
-    draw = {0: old / old}  # 1, in the number type
+    # The quotient is 1, in the number type.
+    draw = {0: old / old}
     for half in tree[1:]:
         new = sum(counts[i] for i in half)
         jumps = jump(old, new)
@@ -150,7 +153,8 @@ def _draw(tree: Tree, counts: ByPoint, jump: Callable[[Scalar, Scalar], Scalar])
 
 def trees(orbit: Orbit, max_depth: int, forward: Scalar = FAIR) -> dict[Tree, Scalar]:
     """The chance of each tree, if each doubling goes forwards with probability `forward`."""
-    coin, chances = {1: forward, -1: 1 - forward}, defaultdict[Tree, Scalar](int)
+    coin = {1: forward, -1: 1 - forward}
+    chances = defaultdict[Tree, Scalar](int)
     for directions in product(coin, repeat=max_depth):
         chances[grow(orbit, directions)] += prod(coin[direction] for direction in directions)
     return chances

@@ -16,7 +16,8 @@ class Field(NamedTuple):
 
 class Target(ABC):
     dimension: int
-    wall: str | None = None  # what U is beyond the support, if the support is known to end
+    # If the support is known to end, this says what U is beyond it.
+    wall: str | None = None
 
     @property
     def bounds(self) -> tuple[Floats, Floats]:
@@ -45,7 +46,9 @@ class Shifted(ExactTarget):
     """The same law, with a constant added to U."""
 
     def __init__(self, target: ExactTarget, constant: Any) -> None:
-        self.target, self.constant, self.dimension = target, exact(constant), target.dimension
+        self.target = target
+        self.constant = exact(constant)
+        self.dimension = target.dimension
         self.wall = target.wall
 
     @property

@@ -17,7 +17,9 @@ class BoxedGaussian(Gaussian):
 
     def __init__(self, mean: Any, covariance: Any = None, *, lower: Any, upper: Any) -> None:
         super().__init__(mean, covariance)
-        self.wall, self.lower, self.upper = "inf", exact_mean(lower), exact_mean(upper)
+        self.wall = "inf"
+        self.lower = exact_mean(lower)
+        self.upper = exact_mean(upper)
         if self.covariance.entries.ndim != 1:
             raise ValueError("the covariance in a box must be diagonal")
         if not self.lower.shape == self.upper.shape == self.mean.shape:
@@ -31,7 +33,8 @@ class BoxedGaussian(Gaussian):
 
     def field(self, arithmetic: Arithmetic) -> Field:
         inside = super().field(arithmetic)
-        lower, upper = arithmetic.array(self.lower), arithmetic.array(self.upper)
+        lower = arithmetic.array(self.lower)
+        upper = arithmetic.array(self.upper)
 
         def beyond(q: Vector) -> Scalar:
             point = arithmetic.unpack(q)

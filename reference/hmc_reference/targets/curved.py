@@ -25,16 +25,16 @@ class Banana(Expression, ExactTarget):
         bent = y - sympy.Rational(self.curvature) * (x**2 - 1)
         super().__init__(sympy.Add(*[score**2 for score in [x, bent, *rest]]) / 2, q)
 
-    def _bend(self, points: Floats, sign: int) -> Floats:
+    def _sheared(self, points: Floats, sign: int) -> Floats:
         bent = np.array(points, dtype=float)
         bent[..., 1] += sign * float(self.curvature) * (points[..., 0] ** 2 - 1)
         return bent
 
     def from_normal(self, scores: Floats) -> Floats:
-        return self._bend(scores, 1)
+        return self._sheared(scores, 1)
 
     def to_normal(self, q: Floats) -> Floats:
-        return self._bend(q, -1)
+        return self._sheared(q, -1)
 
 
 class Funnel(Expression, ExactTarget):

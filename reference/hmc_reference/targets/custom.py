@@ -64,7 +64,9 @@ class Functions(Target):
     ) -> None:
         if dimension < 1:
             raise ValueError(f"the dimension must be at least 1, not {dimension}")
-        self.dimension, self.potential, self.gradient = dimension, potential, gradient
+        self.dimension = dimension
+        self.potential = potential
+        self.gradient = gradient
 
     def field(self, arithmetic: Arithmetic) -> Field:
         return Field(

@@ -21,7 +21,8 @@ class Gaussian(ExactTarget):
         self.covariance = PositiveDefinite(covariance, self.dimension, "covariance")
 
     def field(self, arithmetic: Arithmetic) -> Field:
-        mean, solve = arithmetic.vector(self.mean), self.covariance.solver(arithmetic)
+        mean = arithmetic.vector(self.mean)
+        solve = self.covariance.solver(arithmetic)
 
         def potential(q: Vector) -> Scalar:
             offset = q - mean
@@ -71,7 +72,8 @@ class HalfGaussian(Gaussian):
         return lower, upper
 
     def field(self, arithmetic: Arithmetic) -> Field:
-        inside, edge = super().field(arithmetic), arithmetic.number(self.mean[0])
+        inside = super().field(arithmetic)
+        edge = arithmetic.number(self.mean[0])
         outside = math.inf if self.wall == "inf" else math.nan
 
         def beyond(q: Vector) -> Scalar:

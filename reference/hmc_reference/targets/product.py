@@ -19,7 +19,8 @@ class Product(ExactTarget):
     def __init__(self, law: str, mean: Any, transform: Any = None) -> None:
         if law not in LAWS:
             raise ValueError(f"the law is {law!r}, and not one of {', '.join(LAWS)}")
-        self._law, self.mean = law, exact_mean(mean)
+        self._law = law
+        self.mean = exact_mean(mean)
         self.dimension = size = len(self.mean)
         self.transform = exact_array(np.eye(size) if transform is None else transform)
         if self.transform.shape != (size, size):
@@ -31,10 +32,12 @@ class Product(ExactTarget):
 
     @property
     def law(self) -> Law:
-        return LAWS[self._law]  # by name, so that the target can be pickled
+        # The law is kept by name, so that the target can be pickled.
+        return LAWS[self._law]
 
     def field(self, arithmetic: Arithmetic) -> Field:
-        mean, ones = arithmetic.vector(self.mean), arithmetic.vector(np.ones(self.dimension))
+        mean = arithmetic.vector(self.mean)
+        ones = arithmetic.vector(np.ones(self.dimension))
         forward = multiplier(self.transform, arithmetic)
         back = multiplier(self.transform.T, arithmetic)
         u, slope = (
