@@ -8,7 +8,7 @@ from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
 ClaimName = Literal["hmc", "nuts", "hmc-family", "reversible", "invariant"]
 # All but "any" are the leapfrog's. A "fixed" one has L steps, and a "path" as many as it likes.
 Trajectory = Literal["fixed", "path", "jittered path", "tree", "jittered tree", "any"]
-# How a trajectory gives the draw, and the obligations that are about that alone.
+# An ending is how a trajectory gives the draw. Some obligations are about one ending alone.
 Ending = Literal["proposal", "window", "tree"]
 ENDINGS: dict[Ending, set[str]] = {
     "proposal": {"acceptance"},
@@ -42,7 +42,8 @@ class Claim(NamedTuple):
 
     def is_audited_by(self, passed: Collection[str]) -> bool:
         """Whether those obligations are the whole of a kernel, which has just one ending."""
-        audit, of_endings = set(self.audit), set().union(*ENDINGS.values())
+        audit = set(self.audit)
+        of_endings = set().union(*ENDINGS.values())
         wholes = (audit - (of_endings - own) for own in ENDINGS.values() if own <= audit)
         return any(whole <= set(passed) for whole in wholes)
 
@@ -53,19 +54,24 @@ class Claim(NamedTuple):
     def closure(self, asked: Collection[str]) -> frozenset[str]:
         """Those obligations, and all that their results rest on."""
         needed = {*asked, UNIVERSAL_PREMISE}
-        if "stationarity" in asked and "fixed-kernel" in self.others:  # only the audit shows it
+        # For a driver, only the audit can show stationarity.
+        if "stationarity" in asked and "fixed-kernel" in self.others:
             needed |= {*self.audit, "fixed-kernel"}
         for name in asked:
-            it = OBLIGATIONS[name]
-            needed |= {*it.confirmed_by, *it.implies, *(self.audit if it.of_the_kernel else ())}
-        for name in reversed(self.obligations):  # a premise comes before what rests on it
-            needed |= {*OBLIGATIONS[name].requires} if name in needed else set()
+            obligation = OBLIGATIONS[name]
+            needed |= {*obligation.confirmed_by, *obligation.implies}
+            if obligation.of_the_kernel:
+                needed |= {*self.audit}
+        # The order is reversed because a premise comes before what rests on it.
+        for name in reversed(self.obligations):
+            if name in needed:
+                needed |= {*OBLIGATIONS[name].requires}
         return frozenset(needed & {*self.obligations})
 
     def refuted_by(self, name: str, failed: Collection[str]) -> list[str]:
         """Those of the failed obligations that this one cannot hold without."""
-        it = OBLIGATIONS[name]
-        needs = (*(self.audit if it.is_the_kernel else ()), *it.implies)
+        obligation = OBLIGATIONS[name]
+        needs = (*(self.audit if obligation.is_the_kernel else ()), *obligation.implies)
         return [other for other in needs if other in failed]
 
 

@@ -10,7 +10,10 @@ from hmc_reference import HMC, Gaussian, kernel, leapfrog
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.leapfrog import System
 
-CHAINS, TRANSITIONS = 100_000, 8
+# An experiment runs this many chains.
+CHAINS = 100_000
+# Each chain makes this many transitions.
+TRANSITIONS = 8
 
 
 class Outcome(NamedTuple):
@@ -41,10 +44,13 @@ def run(
     """Chains start at exact draws, so a valid kernel leaves the variance within 0.01 of 1."""
     system = HMC(Gaussian([0] * dimension), step_size, num_steps, digits=None).system
     system = replace(system, gradient=gradient or system.gradient)
-    involution, rng = kernel.Involution(propose), np.random.default_rng(0)
+    involution = kernel.Involution(propose)
+    rng = np.random.default_rng(0)
     q = rng.standard_normal((CHAINS, dimension))
     for _ in range(TRANSITIONS):
-        before, p, uniform = q, momentum(rng.standard_normal(q.shape)), rng.random(CHAINS)
+        before = q
+        p = momentum(rng.standard_normal(q.shape))
+        uniform = rng.random(CHAINS)
         q = kernel.transition(
             system, q, p, uniform, involution, lambda error, _: accept(error)
         ).position

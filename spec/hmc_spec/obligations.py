@@ -33,12 +33,14 @@ OBLIGATIONS = {
     "gradient": Obligation("On a user's target, the gradient is the potential's."),
     "leapfrog": Obligation(
         "The path is the reference's leapfrog.",
-        confirmed_by=("acceptance",),  # the last half-kick shows only in the decisions
+        # The last half-kick shows only in the decisions.
+        confirmed_by=("acceptance",),
         hook="integrate",
     ),
     "splitting": Obligation(
         "Each step is a palindrome of kicks and drifts.",
-        confirmed_by=("acceptance",),  # so do the outer kicks
+        # The outer kicks show only in the decisions.
+        confirmed_by=("acceptance",),
     ),
     "unit-jacobian": Obligation(
         "The proposal preserves volume, or α corrects for it.",

@@ -12,6 +12,7 @@ import numpy as np
 from hmc_reference import nuts
 
 WEIGHTS = np.array([Fraction(weight) for weight in (1, 2, 4, 3, 1, 5, 2, 1)])
+# A tree doubles at most this many times.
 MAX_DEPTH = 3
 
 
@@ -49,7 +50,8 @@ def bias(
     A tree doubles forwards with probability `forward`. Unless the new half `is_discarded`, the draw
     moves into it with probability `jump(weight of the old half, weight of the new)`.
     """
-    target, selection = WEIGHTS / sum(WEIGHTS), nuts.Selection(nuts.multinomial, jump)
+    target = WEIGHTS / sum(WEIGHTS)
+    selection = nuts.Selection(nuts.multinomial, jump)
     after = 0 * target
     for start, share in enumerate(target):
         orbit = _SeenFrom(start, is_discarded)

@@ -22,9 +22,11 @@ U = sympy.Function("U")
 grad_U = sympy.Function("∇U", commutative=False)
 hessian = sympy.Function("∇²U", commutative=False)
 
-LENGTHS = (1, 2, 3)  # the loop is run at these. Every other L follows by induction, on paper.
+# The loop is run at these lengths. Every other L follows by induction, on paper.
+LENGTHS = (1, 2, 3)
 STAGES = (1, 2, 3, 4, 5)
-ONE_STEP, SOME_LENGTHS = "any d", "any d; L = 1, 2, 3"
+ONE_STEP = "any d"
+SOME_LENGTHS = "any d; L = 1, 2, 3"
 SOME_STAGES = "any d; any coefficients; 1 to 5 stages"
 
 
@@ -70,7 +72,8 @@ def transposed(matrix: Any) -> Any:
 @proof("leapfrog", SOME_LENGTHS)
 def formula() -> None:
     """The code computes Ψ^L, with Ψ as the spec writes it."""
-    x, y = q, p
+    x = q
+    y = p
     for num_steps in LENGTHS:
         half = y - step_size / 2 * grad_U(sympy.expand(x))
         x = x + step_size * W * half
@@ -90,7 +93,9 @@ def two_point() -> None:
 @proof("unit-jacobian", SOME_STAGES)
 def shears() -> None:
     """A step of any splitting is its kicks and drifts, and each is a shear with determinant 1."""
-    time, force, velocity = sympy.Symbol("t"), system().gradient, system().velocity
+    time = sympy.Symbol("t")
+    force = system().gradient
+    velocity = system().velocity
 
     def kicked(x: Any, y: Any, time: Any) -> tuple[Any, Any]:
         return x, leapfrog.kick(y, force(x), time)
@@ -102,7 +107,8 @@ def shears() -> None:
         a, b, c, d = jacobian(shear(q, p, time))
         require(a == d == 1 and 0 in (b, c), f"the {name}'s Jacobian is unit triangular")
     for stages in STAGES:
-        coefficients, composed = sympy.symbols(f"c:{2 * stages + 1}"), (q, p)
+        coefficients = sympy.symbols(f"c:{2 * stages + 1}")
+        composed = (q, p)
         for shear, coefficient in zip(cycle([kicked, drifted]), coefficients):
             composed = shear(*composed, coefficient * step_size)
         step = leapfrog.integrate(system(1, Splitting(coefficients)), q, p)

@@ -73,7 +73,8 @@ def local_order() -> None:
         *low, third = taylor(sympy.Matrix.vstack(*leapfrog.integrate(system, q, p)), 4)
         for order, derivative in enumerate(low):
             require_equal(derivative, exact, f"the terms in ε^{order} agree at d = {dimension}")
-            exact = exact.jacobian(point) * flow  # the next time derivative, by the chain rule
+            # This is the next time derivative, by the chain rule.
+            exact = exact.jacobian(point) * flow
         require(any(x != 0 for x in (third - exact).expand()), "the terms in ε³ differ")
 
 

@@ -19,6 +19,7 @@ from hmc_reference.leapfrog import System
 from hmc_spec.proofs.registry import proof, require
 from hmc_spec.proofs.symbols import Uniform
 
+# Each coordinate takes this many values.
 SIZE = 5
 SITES = list(product(range(-2, 3), repeat=2))
 WALL = (2, -1)
@@ -70,9 +71,11 @@ def normalised(weights: list[Fraction]) -> Vector:
 def outcomes(step: Callable[..., Any], q: Vector, p: Vector) -> Iterator[tuple[Any, Fraction]]:
     """What `step` gives for every u below its threshold and for every other u, and the chances."""
     for is_below in (True, False):
-        outcome = step(SYSTEM, q, p, uniform := Uniform(is_below))
+        uniform = Uniform(is_below)
+        outcome = step(SYSTEM, q, p, uniform)
         require(0 <= uniform.threshold <= 1, "u is compared with a probability")
-        if share := uniform.threshold if is_below else 1 - uniform.threshold:
+        share = uniform.threshold if is_below else 1 - uniform.threshold
+        if share:
             yield outcome, share
 
 

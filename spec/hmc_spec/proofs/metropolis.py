@@ -21,9 +21,11 @@ def alpha(energy_error: Any, rule: kernel.AcceptRule) -> Any:
 @proof("momentum", "any d; any c")
 def partial_refresh() -> None:
     """If p and the noise are independent draws from N(0, M), so is the refreshed momentum."""
-    noise, kept = sympy.Symbol("n", commutative=False), sympy.Symbol("c", real=True)
+    noise = sympy.Symbol("n", commutative=False)
+    kept = sympy.Symbol("c", real=True)
     refreshed = sympy.expand(kernel.refresh(p, noise, kept, SYMBOLS))
-    a, b = refreshed.coeff(p), refreshed.coeff(noise)
+    a = refreshed.coeff(p)
+    b = refreshed.coeff(noise)
     require_equal([refreshed, a], [kept * p + b * noise, kept], "it is cp plus a multiple of n")
     require_equal([a**2 + b**2], [1], "its covariance is M")
 
@@ -52,7 +54,8 @@ def _toy(energy_there: Any, log_jacobian: Any) -> tuple[Any, kernel.Involution]:
 def decision() -> None:
     """The kernel moves if u < α, stays otherwise, and asks nothing else about u."""
     for error, rule, is_below in product(CASES, kernel.RULES.values(), (True, False)):
-        (toy, involution), uniform = _toy(error, 0), Uniform(is_below)
+        toy, involution = _toy(error, 0)
+        uniform = Uniform(is_below)
         position = kernel.transition(toy, sympy.S.Zero, p, uniform, involution, rule).position
         require_equal([uniform.threshold], [alpha(error, rule)], "u is compared with α")
         require(position.item() == int(is_below), "the kernel moves exactly when u < α")

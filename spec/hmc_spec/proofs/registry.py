@@ -23,7 +23,8 @@ class Proof(NamedTuple):
             self.argument()
         except NotProvedError as error:
             return str(error)
-        except Exception as error:  # code that cannot run on symbols is not proved
+        except Exception as error:
+            # Code that cannot run on symbols is not proved.
             return f"the code did not run on exact values: {error!r}"
         return None
 

@@ -16,10 +16,15 @@ from hmc_reference.leapfrog import System
 from hmc_spec.proofs.lattice import Powers
 from hmc_spec.proofs.registry import proof, require
 
-PERIOD, MAX_DEPTH = 16, 3
+# Every orbit closes after this many steps.
+PERIOD = 16
+# A tree doubles at most this many times.
+MAX_DEPTH = 3
 STARTS = (
-    ([0, 0, 0, 0, 0, -2, 0], [1, 4, 4, 7, 6, 3, 3]),  # most rules grow different trees on it
-    ([0, 0, 2, 0, 0, 0, 0], [5, 9, 12, 13, 12, 9, 5]),  # slow to turn, so it meets the depth limit
+    # On this orbit, most rules grow different trees.
+    ([0, 0, 0, 0, 0, -2, 0], [1, 4, 4, 7, 6, 3, 3]),
+    # This orbit is slow to turn, so its trees meet the depth limit.
+    ([0, 0, 2, 0, 0, 0, 0], [5, 9, 12, 13, 12, 9, 5]),
 )
 WALL = STARTS[1][0]
 SCOPE = "two closed orbits of 16 points, one with a wall; 8 rules"
@@ -45,7 +50,8 @@ def orbits() -> Iterator[tuple[str, Vector, dict[int, nuts.Orbit]]]:
     """For each closed orbit and rule: the weights, and the sampler's view from each start."""
     for start in STARTS:
         q, p = map(SYSTEM.arithmetic.array, start)
-        *points, last = (q, p), *leapfrog.steps(SYSTEM, q, p)
+        points = [(q, p), *leapfrog.steps(SYSTEM, q, p)]
+        last = points.pop()
         require(np.array_equal(last, (q, p)), "the orbit closes")
         weights = np.array([weight(point) for point in points])
         starts = {i: point for i, point in enumerate(points) if weights[i]}
@@ -61,7 +67,8 @@ def fair_growth() -> None:
         chances: dict[tuple[int, int], dict[int, Scalar]] = {}
         for start, orbit in views.items():
             for tree, chance in nuts.trees(orbit, MAX_DEPTH).items():
-                first, size = min(block.start for block in tree), sum(map(len, tree))
+                first = min(block.start for block in tree)
+                size = sum(map(len, tree))
                 chances.setdefault(((start + first) % PERIOD, size), {})[start] = chance
         for (_, size), by_start in chances.items():
             is_fair = len(by_start) == size and len({*by_start.values()}) == 1

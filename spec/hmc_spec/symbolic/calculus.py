@@ -10,7 +10,7 @@ from flint import fmpq
 from hmc_spec.symbolic.functions import STEP_SIZE, is_varying, moved, potential, slopes, symbol
 from hmc_spec.symbolic.polynomial import ONE, ZERO, Atom, Monomial, Polynomial, term, times, total
 
-# The coefficient of each da ∧ db ∧ ..., with the atoms in order of rank.
+# A form gives the coefficient of each da ∧ db ∧ ..., with the atoms in order of rank.
 type Form = dict[tuple[Atom, ...], Polynomial]
 
 
@@ -37,7 +37,8 @@ def _collected(parts: Iterable[tuple[Any, Polynomial]]) -> dict[Any, Polynomial]
     grouped = defaultdict(list)
     for key, part in parts:
         grouped[key].append(part)
-    return {key: whole for key, group in grouped.items() if (whole := total(group))}
+    sums = {key: total(group) for key, group in grouped.items()}
+    return {key: whole for key, whole in sums.items() if whole}
 
 
 def rate(x: Polynomial, field: Mapping[Atom, Polynomial]) -> Polynomial:

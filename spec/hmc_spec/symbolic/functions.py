@@ -7,10 +7,11 @@ from functools import cache
 from hmc_spec.symbolic.polynomial import ONE, Atom, Polynomial, atom, constant, of, term, total
 
 STEP_SIZE = atom("ε")
-POTENTIAL, RECIPROCAL = "U", "reciprocal"
+POTENTIAL = "U"
+RECIPROCAL = "reciprocal"
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
-# The derivative of each function that an integrator may apply to a symbol.
+# This gives the derivative of each function that an integrator may apply to a symbol.
 DERIVATIVES: dict[str, Callable[[Polynomial], Polynomial]] = {
     "sqrt": lambda x: reciprocal(apply("sqrt", x)) * constant("1/2"),
     "exp": lambda x: apply("exp", x),
@@ -32,28 +33,28 @@ def subscript(*indices: int) -> str:
     return "".join(str(i + 1) for i in indices).translate(_SUBSCRIPTS)
 
 
-def is_positive(it: Atom) -> bool:
+def is_positive(variable: Atom) -> bool:
     """ε, and the diagonal of the mass's Cholesky factor."""
-    return it is STEP_SIZE or it.name.startswith("√")
+    return variable is STEP_SIZE or variable.name.startswith("√")
 
 
 @cache
-def is_varying(it: Atom) -> bool:
+def is_varying(variable: Atom) -> bool:
     """Whether it depends on the starting point (q, p)."""
-    if it.arguments:
-        return any(is_varying(inner) for x in it.arguments for inner in x.atoms)
-    return it.name[0] in "qp"
+    if variable.arguments:
+        return any(is_varying(inner) for x in variable.arguments for inner in x.atoms)
+    return variable.name[0] in "qp"
 
 
 def reduced(x: Polynomial) -> Polynomial:
     """With sin² written as 1 - cos², and (√y)² as y."""
-    for it in x.atoms:
-        if it.name in ("sin", "sqrt") and any(dict(m).get(it, 0) >= 2 for m in x.terms):
-            (y,) = it.arguments
-            square = y if it.name == "sqrt" else ONE - apply("cos", y) * apply("cos", y)
+    for variable in x.atoms:
+        if variable.name in ("sin", "sqrt") and any(dict(m).get(variable, 0) >= 2 for m in x.terms):
+            (y,) = variable.arguments
+            square = y if variable.name == "sqrt" else ONE - apply("cos", y) * apply("cos", y)
             parts = (
-                term([*m, (it, -2)], factor) * square
-                if dict(m).get(it, 0) >= 2
+                term([*m, (variable, -2)], factor) * square
+                if dict(m).get(variable, 0) >= 2
                 else term(m, factor)
                 for m, factor in x.terms.items()
             )
@@ -68,10 +69,10 @@ def potential(point: Sequence[Polynomial], *partials: int) -> Polynomial:
 def reciprocal(x: Polynomial) -> Polynomial:
     if not x:
         raise ZeroDivisionError("division by zero")
-    if len(x.terms) > 1 or any(it.arguments for it in x.atoms):
+    if len(x.terms) > 1 or any(variable.arguments for variable in x.atoms):
         return of(atom(RECIPROCAL, [x]))
     ((monomial, factor),) = x.terms.items()
-    return term([(it, -power) for it, power in monomial], 1 / factor)
+    return term([(variable, -power) for variable, power in monomial], 1 / factor)
 
 
 def apply(name: str, x: Polynomial) -> Polynomial:
@@ -80,22 +81,29 @@ def apply(name: str, x: Polynomial) -> Polynomial:
         return constant(getattr(math, name)(float(x.number)))
     if name == "sqrt" and len(x.terms) == 1:
         ((monomial, factor),) = x.terms.items()
-        if factor == 1 and all(is_positive(it) and power % 2 == 0 for it, power in monomial):
-            return term((it, power // 2) for it, power in monomial)
+        if factor == 1 and all(
+            is_positive(variable) and power % 2 == 0 for variable, power in monomial
+        ):
+            return term((variable, power // 2) for variable, power in monomial)
     return of(atom(name, [x]))
 
 
-def slopes(it: Atom) -> list[Polynomial]:
+def slopes(variable: Atom) -> list[Polynomial]:
     """The derivative of an atom by each of its arguments."""
-    if it.name == POTENTIAL:
-        return [potential(it.arguments, *it.partials, i) for i in range(len(it.arguments))]
-    if it.name == RECIPROCAL:
-        return [-of(it) * of(it)]
-    return [DERIVATIVES[it.name](x) for x in it.arguments]
+    if variable.name == POTENTIAL:
+        return [
+            potential(variable.arguments, *variable.partials, i)
+            for i in range(len(variable.arguments))
+        ]
+    if variable.name == RECIPROCAL:
+        return [-of(variable) * of(variable)]
+    return [DERIVATIVES[variable.name](x) for x in variable.arguments]
 
 
-def moved(it: Atom, arguments: Sequence[Polynomial]) -> Polynomial:
+def moved(variable: Atom, arguments: Sequence[Polynomial]) -> Polynomial:
     """The same function, of other arguments."""
-    if it.name == POTENTIAL:
-        return potential(arguments, *it.partials)
-    return reciprocal(*arguments) if it.name == RECIPROCAL else apply(it.name, *arguments)
+    if variable.name == POTENTIAL:
+        return potential(arguments, *variable.partials)
+    return (
+        reciprocal(*arguments) if variable.name == RECIPROCAL else apply(variable.name, *arguments)
+    )

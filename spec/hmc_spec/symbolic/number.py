@@ -23,7 +23,8 @@ class NeedsValueError(TypeError):
 
 
 def _refuse(what: str) -> NoReturn:
-    NeedsValueError.raised.append(error := NeedsValueError(what))
+    error = NeedsValueError(what)
+    NeedsValueError.raised.append(error)
     raise error
 
 
@@ -68,9 +69,12 @@ class Number:
     __sub__, __rsub__ = _arithmetic(operator.sub)
     __mul__, __rmul__ = _arithmetic(operator.mul)
     __truediv__, __rtruediv__ = _arithmetic(lambda x, y: x * reciprocal(y))
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
-    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
-    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
+    __lt__ = _comparison(operator.lt)
+    __le__ = _comparison(operator.le)
+    __gt__ = _comparison(operator.gt)
+    __ge__ = _comparison(operator.ge)
 
     def __hash__(self) -> int:
         return hash(self.polynomial)
@@ -113,8 +117,10 @@ class Number:
         return Number(functions.apply(name, self.polynomial))
 
 
-numbers.Number.register(Number)  # for np.isscalar
-for _name in functions.DERIVATIVES:  # on an array of objects, np.exp(x) calls each entry's exp()
+# This makes `np.isscalar` true of a symbol.
+numbers.Number.register(Number)
+# On an array of objects, np.exp(x) calls each entry's exp().
+for _name in functions.DERIVATIVES:
     setattr(Number, _name, partialmethod(Number.apply, _name))
 
 

@@ -14,11 +14,13 @@ from hmc_spec.symbolic.runs import ALLOWANCE, PhasePoint, Run, Setting
 from hmc_spec.symbolic.witness import NOISE
 from hmc_spec.symbolic.wording import Result
 
-HIGHEST_POWER = 7  # of ε, which is enough to show that an integrator has order 6
+# Series are compared up to this power of ε, which is enough to show that an integrator has order 6.
+HIGHEST_POWER = 7
 # Coefficients are published to 14 or 15 digits, and the conditions for a high order amplify that.
 NEGLIGIBLE = 1e-12
 
-type Error = tuple[Run, str, Polynomial]  # in that coordinate of that run
+# An error is the polynomial by which one coordinate of one run is off.
+type Error = tuple[Run, str, Polynomial]
 
 _ROUNDED = f"Terms below {NEGLIGIBLE:g} Lⁿεⁿ are put down to rounding in the coefficients."
 _BEYOND = "Its Taylor series in ε is beyond the algebra here."
@@ -49,11 +51,14 @@ def _agreement(runs: list[Run], fixed_step: bool) -> tuple[int, Error | None, bo
         try:
             with Work.allowance(ALLOWANCE):
                 for run, place, error in _errors(runs, n, fixed_step):
-                    if large := with_power(error.above(NEGLIGIBLE * run.num_steps**n), n):
-                        is_real = abs(run.setting.witness(large)) > NOISE  # or is 0, written oddly
+                    large = with_power(error.above(NEGLIGIBLE * run.num_steps**n), n)
+                    if large:
+                        # A term that vanishes at the witness may be 0, written in an odd way.
+                        is_real = abs(run.setting.witness(large)) > NOISE
                         return n - 1, (run, place, large) if is_real else None, is_rounded
                     is_rounded |= bool(error)
-        except TooLargeError, ArithmeticError, ValueError:  # it is too long, or does not exist
+        except TooLargeError, ArithmeticError, ValueError:
+            # The series is too long, or does not exist.
             return n - 1, None, is_rounded
     return HIGHEST_POWER, None, is_rounded
 

@@ -54,7 +54,8 @@ class Atom:
     rank: int = field(default_factory=count().__next__)
 
 
-type Monomial = frozenset[tuple[Atom, int]]  # a symbol's power may be negative
+# A monomial is a set of atoms with their powers. A symbol's power may be negative.
+type Monomial = frozenset[tuple[Atom, int]]
 
 
 class Polynomial:
@@ -113,12 +114,14 @@ class Polynomial:
 def times(left: Monomial, right: Iterable[tuple[Atom, int]]) -> Monomial:
     powers = dict(left)
     for atom, power in right:
-        if combined := powers.pop(atom, 0) + power:
+        combined = powers.pop(atom, 0) + power
+        if combined:
             powers[atom] = combined
     return frozenset(powers.items())
 
 
-_remembered_times = lru_cache(2**16)(times)  # the same few products recur at every step
+# Products are cached, since the same few recur at every step.
+_remembered_times = lru_cache(2**16)(times)
 
 
 def total(parts: Iterable[Polynomial]) -> Polynomial:
@@ -150,4 +153,5 @@ def atom(name: str, arguments: Iterable[Polynomial] = (), partials: Iterable[int
     return _interned(name, tuple(arguments), tuple(sorted(partials)))
 
 
-ZERO, ONE = constant(0), constant(1)
+ZERO = constant(0)
+ONE = constant(1)

@@ -18,10 +18,14 @@ from hmc_spec.symbolic.tracing import Instruction, Trace
 from hmc_spec.symbolic.witness import Witness
 
 type Integrate = Callable[[Any, Any, Any], Any]
-type PhasePoint = tuple[Polynomial, ...]  # q, and then p
+# A phase point has the coordinates of q, and then those of p.
+type PhasePoint = tuple[Polynomial, ...]
 
-ALLOWANCE = 5_000_000  # terms written for one call or one statement, which takes seconds
-_AGREEMENT = 1e-9  # between the two runs: far above what float64 loses on these short paths
+# One call or one statement may write this many terms, which takes seconds.
+ALLOWANCE = 5_000_000
+# The runs on floats and on symbols must agree to this, which is far above what float64 loses on
+# these short paths.
+_AGREEMENT = 1e-9
 _FLIP = ((1,), (-1,))
 SUSPECTS = (
     "it may be random, keep something from an earlier call, or look at the types of its arguments"
@@ -43,9 +47,12 @@ class Problem:
     _made: ClassVar[list[Problem]] = []
 
     def __init__(self, num_steps: int, step_size: Any, masses: Any, partial: Any) -> None:
-        self.num_steps, self.step_size, self._partial = num_steps, step_size, partial
+        self.num_steps = num_steps
+        self.step_size = step_size
+        self._partial = partial
         self.mass, self.inverse_mass = masses
-        self.dimension, self.name = len(self.mass), f"proof {len(self._made)}"
+        self.dimension = len(self.mass)
+        self.name = f"proof {len(self._made)}"
         self.description = None
         self._pristine = dict(vars(self))
         self._made.append(self)
@@ -82,10 +89,11 @@ class Setting:
     """
 
     def __init__(self, dimension: int, mass: str) -> None:
-        self.dimension, axes = dimension, range(dimension)
+        self.dimension = dimension
+        axes = range(dimension)
         self.coordinates = [symbol(letter, i) for letter in "qp" for i in axes]
         self.start: PhasePoint = tuple(map(of, self.coordinates))
-        # Short binary fractions with no pattern, so that the witness is exact as printed.
+        # The values are short binary fractions with no pattern, so the witness is exact as printed.
         values: dict[Atom, float] = {STEP_SIZE: 0.5}
         values |= {x: (-1) ** k * (5 * k % 7 + 5) / 8 for k, x in enumerate(self.coordinates)}
         root = np.where(np.eye(dimension), np.array(ONE), np.array(ZERO))
@@ -95,7 +103,8 @@ class Setting:
                 entry = symbol("√D", i) if i == j else symbol("C", i, j)
                 entry = symbol("√M") if dimension == 1 else entry
                 self.root[i, j] = entry
-                root[i, j], values[entry] = of(entry), (1.25 + i / 4 if i == j else (i + j) / 4)
+                root[i, j] = of(entry)
+                values[entry] = 1.25 + i / 4 if i == j else (i + j) / 4
         self.witness = Witness(values)
         mass_matrix = symbols(root) @ symbols(root).T
         self.mass, self.inverse_mass = (
@@ -135,7 +144,8 @@ class Run(NamedTuple):
 
 def run(integrate: Integrate, setting: Setting, num_steps: int) -> Run:
     """All the calls on floats get one problem, and all those on symbols get another."""
-    package, at = _package(integrate), f"at d = {setting.dimension}, L = {num_steps}"
+    package = _package(integrate)
+    at = f"at d = {setting.dimension}, L = {num_steps}"
 
     def call(problem: Problem, point: Any, trace: Trace) -> Any:
         convert: Any = symbols if isinstance(point, Symbols) else np.float64
@@ -151,7 +161,9 @@ def run(integrate: Integrate, setting: Setting, num_steps: int) -> Run:
 
     start = np.array(setting.start).reshape(2, -1)
     # The first calls may fill caches that the symbols then find full, so they are traced apart.
-    warming, on_floats, on_symbols = Trace(), Trace(), Trace()
+    warming = Trace()
+    on_floats = Trace()
+    on_symbols = Trace()
     with (
         _reported(f"integrate fails on ordinary floats {at}", integrate),
         np.errstate(all="ignore"),
@@ -240,5 +252,6 @@ def place_of(error: BaseException, integrate: Integrate) -> str | None:
 
 
 def _source(instruction: Instruction) -> str:
-    file, number = instruction.code.co_filename, instruction.line or instruction.code.co_firstlineno
+    file = instruction.code.co_filename
+    number = instruction.line or instruction.code.co_firstlineno
     return f"{file}, line {number}: {linecache.getline(file, number).strip()}"

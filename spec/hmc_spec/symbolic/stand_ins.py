@@ -23,13 +23,15 @@ from hmc_spec.symbolic.number import Number, Symbols, polynomial, symbols, unrou
 from hmc_spec.symbolic.polynomial import Polynomial
 
 _INSTALLED = {"site-packages", "dist-packages"}
-_SUITE = "hmc_conformance"  # which is loose in an editable install
+# The suite's own package is not under site-packages in an editable install.
+_SUITE = "hmc_conformance"
 _NOT_THE_USERS = {"hmc_spec", "hmc_reference", *sys.stdlib_module_names}
 
 
 def is_users(namespace: dict[str, Any], package: str) -> bool:
     """Whether a module is in the adapter's package, or is not installed at all."""
-    top, file = str(namespace.get("__name__")).partition(".")[0], namespace.get("__file__")
+    top = str(namespace.get("__name__")).partition(".")[0]
+    file = namespace.get("__file__")
     is_loose = isinstance(file, str) and _INSTALLED.isdisjoint(PurePath(file).parts)
     return top not in _NOT_THE_USERS and (top == package or (is_loose and top != _SUITE))
 
@@ -41,7 +43,8 @@ def inverse(matrix: Any) -> Any:
 @cache
 def _inverse(rows: tuple[tuple[Polynomial, ...], ...]) -> Any:
     """By cofactors. The one division is by the determinant, which for the mass is one term."""
-    matrix, size = symbols(rows), range(len(rows))
+    matrix = symbols(rows)
+    size = range(len(rows))
     return symbols([[_cofactor(matrix, j, i) for j in size] for i in size]) / _determinant(matrix)
 
 
@@ -56,7 +59,8 @@ def _determinant(matrix: Any) -> Any:
 
 
 def _cholesky(matrix: Any, lower: bool) -> Any:
-    rest, factor = symbols(matrix), symbols(np.zeros_like(matrix))
+    rest = symbols(matrix)
+    factor = symbols(np.zeros_like(matrix))
     for j in range(len(rest)):
         factor[j:, j] = rest[j:, j] / rest[j, j].sqrt()
         rest = rest - np.outer(factor[:, j], factor[:, j])
@@ -141,12 +145,16 @@ class _Float64(_Float):
         return symbols(value)[()] if _has_symbols(value) else cls.dtype.type(value)
 
 
-# By the original's id, since the values that are looked up need not be hashable.
+# The key is the original's id, since the values that are looked up need not be hashable.
 _STAND_INS: dict[int, Any] = {
-    **{id(it): partial(_exact, it, exact) for it, exact in _EXACT.items()},
-    **{id(it): partial(_exact, it, partial(_converter, it)) for it in _CONVERTERS},
-    **{id(it): partial(_buffer, it) for it in _BUFFERS},
-    id(np.empty): partial(_buffer, np.zeros),  # what np.empty holds might be NaN
+    **{id(original): partial(_exact, original, exact) for original, exact in _EXACT.items()},
+    **{
+        id(original): partial(_exact, original, partial(_converter, original))
+        for original in _CONVERTERS
+    },
+    **{id(original): partial(_buffer, original) for original in _BUFFERS},
+    # Zeros stand in for `np.empty`, whose contents might be NaN.
+    id(np.empty): partial(_buffer, np.zeros),
     id(np.empty_like): partial(_buffer, np.zeros_like),
     id(np.float64): _Float64,
     id(float): _Float,
@@ -176,11 +184,14 @@ def standing_in(package: str) -> Iterator[None]:
         return _stand_in(module) if globals and is_users(globals, package) else module
 
     plain_import = builtins.__import__
-    modules = [it for it in list(sys.modules.values()) if type(it) is ModuleType]
+    modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
     with ExitStack() as patches:
-        for module in (it for it in modules if is_users(vars(it), package)):
+        for module in modules:
+            if not is_users(vars(module), package):
+                continue
             for name, value in ({"float": float} | vars(module)).items():
-                if (new := _stand_in(value)) is not value:
+                new = _stand_in(value)
+                if new is not value:
                     patches.enter_context(patch.object(module, name, new, create=True))
         patches.enter_context(patch.object(builtins, "__import__", importing))
         yield

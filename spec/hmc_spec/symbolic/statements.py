@@ -21,12 +21,14 @@ from hmc_spec.symbolic.runs import ALLOWANCE, Integrate, PhasePoint, Run, Settin
 from hmc_spec.symbolic.witness import NOISE, determinant
 from hmc_spec.symbolic.wording import Result
 
-ROUNDING = 1e-14  # what some tens of float64 coefficients, each a unit out, can add up to
-# Terms for a first try, which takes a fraction of a second. A wrong integrator can use up any
-# allowance, so the whole of one is spent only if nothing is refuted.
+# Some tens of float64 coefficients, each off by a unit in the last place, can add up to this error.
+ROUNDING = 1e-14
+# A first try may write this many terms, which takes a fraction of a second. A wrong integrator can
+# use up any allowance, so the whole of one is spent only if nothing is refuted.
 BRIEF_ALLOWANCE = 100_000
 
-Defect = dict[str, Polynomial]  # by the place where it should be 0
+# A defect gives a polynomial for each place where there should be 0.
+Defect = dict[str, Polynomial]
 
 
 class Statement(NamedTuple):
@@ -47,7 +49,8 @@ def _displacement(setting: Setting, point: PhasePoint) -> Defect:
 @cache
 def _area_change(setting: Setting, point: PhasePoint) -> Defect:
     """Σ dq′ ∧ dp′ - Σ dq ∧ dp, whose coefficients are the entries of JᵀΩJ - Ω."""
-    d, ends = setting.dimension, [(ONE, point), (-ONE, setting.start)]
+    d = setting.dimension
+    ends = [(ONE, point), (-ONE, setting.start)]
     form = wedges((sign, (z[i], z[d + i])) for sign, z in ends for i in range(d))
     return {f"the entry ({a.name}, {b.name}) of JᵀΩJ - Ω": x for (a, b), x in form.items()}
 

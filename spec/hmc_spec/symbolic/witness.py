@@ -11,24 +11,27 @@ import numpy as np
 from hmc_spec.symbolic.functions import POTENTIAL, RECIPROCAL
 from hmc_spec.symbolic.polynomial import Atom, Polynomial
 
-_MP = mpmath.mp.clone()  # its own precision, so that no one else's changes
+# This context has its own precision, so that no one else's changes.
+_MP = mpmath.mp.clone()
 _MP.dps = 60
-_NUDGE = _MP.mpf(10) ** -20  # central differences are then good to about 40 digits
-NOISE = 1e-30  # a value below this may be exactly 0
+# With this step, central differences are good to about 40 digits.
+_NUDGE = _MP.mpf(10) ** -20
+# A value below this may be exactly 0.
+NOISE = 1e-30
 
 
 def potential(q: Sequence[Any], *partials: int) -> Any:
     """U = |q|²/2 + sin(q₁ + q₂/2 + q₃/3 + ...), or any partial derivative of it."""
     phase = sum(x / (i + 1) for i, x in enumerate(q))
-    wave = _MP.sin(phase + len(partials) * _MP.pi / 2) / prod(i + 1 for i in partials)
+    sine = _MP.sin(phase + len(partials) * _MP.pi / 2) / prod(i + 1 for i in partials)
     match partials:
         case ():
-            return wave + sum(x * x for x in q) / 2
+            return sine + sum(x * x for x in q) / 2
         case (i,):
-            return wave + q[i]
+            return sine + q[i]
         case (i, j):
-            return wave + (i == j)
-    return wave
+            return sine + (i == j)
+    return sine
 
 
 def potential_text(dimension: int) -> str:

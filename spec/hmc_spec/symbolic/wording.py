@@ -8,12 +8,13 @@ from hmc_spec.symbolic.polynomial import Atom, Monomial, Polynomial, of
 from hmc_spec.symbolic.runs import Run
 from hmc_spec.symbolic.witness import potential_text
 
-_SHOWN = 3  # terms of a sum
+# This many terms of a sum are shown.
+_SHOWN_TERMS = 3
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 Status = Literal["proved", "refuted", "undecided"]
 
-# Each statement and its negation.
+# Each statement is listed with its negation.
 _STATEMENTS = {
     "involution": (
         "is reversible: integrate, flip p, integrate and flip again is the identity",
@@ -35,7 +36,8 @@ class Result(NamedTuple):
     scope: str
     statement: str
     details: tuple[str, ...] = ()
-    order: int = 0  # the least that is proved, in the result on the order
+    # In the result on the order, this is the order that is proved. The true one may be higher.
+    order: int = 0
 
 
 def statement(name: str, status: Status, fixed_step: bool = False) -> str:
@@ -60,25 +62,29 @@ def power(base: str, exponent: int) -> str:
 def terms(x: Polynomial) -> str:
     """The largest few."""
     parts = sorted((-abs(factor), _monomial(m), float(factor)) for m, factor in x.terms.items())
-    shown = [f"{factor:.6g} {text}".rstrip() for _, text, factor in parts[:_SHOWN]]
-    if len(parts) > _SHOWN:
-        shown.append(f"{len(parts) - _SHOWN} more")
+    shown = [f"{factor:.6g} {text}".rstrip() for _, text, factor in parts[:_SHOWN_TERMS]]
+    if len(parts) > _SHOWN_TERMS:
+        shown.append(f"{len(parts) - _SHOWN_TERMS} more")
     return " + ".join(shown).replace("+ -", "- ")
 
 
 def _monomial(monomial: Monomial) -> str:
-    factors = sorted((it is not STEP_SIZE, bool(it.arguments), _atom(it), n) for it, n in monomial)
+    factors = sorted(
+        (atom is not STEP_SIZE, bool(atom.arguments), _atom(atom), n) for atom, n in monomial
+    )
     return " ".join(power(name, n) for *_, name, n in factors)
 
 
-def _atom(it: Atom) -> str:
-    if not it.arguments:
-        return it.name
-    if it.name == POTENTIAL:
-        at_start = all(len(x.terms) == 1 for x in it.arguments)
-        return "".join("∂" + subscript(i) for i in it.partials) + ("U(q)" if at_start else "U(…)")
-    inside = terms(it.arguments[0]) if not any(a.arguments for a in it.arguments[0].atoms) else "…"
-    return f"(1/({inside}))" if it.name == RECIPROCAL else f"{it.name}({inside})"
+def _atom(atom: Atom) -> str:
+    if not atom.arguments:
+        return atom.name
+    if atom.name == POTENTIAL:
+        at_start = all(len(x.terms) == 1 for x in atom.arguments)
+        return "".join("∂" + subscript(i) for i in atom.partials) + ("U(q)" if at_start else "U(…)")
+    inside = (
+        terms(atom.arguments[0]) if not any(a.arguments for a in atom.arguments[0].atoms) else "…"
+    )
+    return f"(1/({inside}))" if atom.name == RECIPROCAL else f"{atom.name}({inside})"
 
 
 def scope(runs: Iterable[Run]) -> str:
@@ -91,7 +97,8 @@ def _listed(values: Iterable[Any]) -> str:
 
 
 def problem(run: Run) -> str:
-    setting, floats = run.setting, run.setting.witness.floats
+    setting = run.setting
+    floats = run.setting.witness.floats
     q, p = floats(setting.start).reshape(2, -1).tolist()
     return (
         f"U = {potential_text(setting.dimension)}, M = {floats(setting.mass).tolist()}, "
