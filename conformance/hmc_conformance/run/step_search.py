@@ -31,6 +31,8 @@ FIRST_STRIDE = 4
 FULL_JUMP = 0.5
 # A sampler that never rejects is taken this far beyond the first step with such moves.
 OVERSHOOT = 3 * STEPS_PER_DOUBLING
+# Steps are spread this far down, where the acceptance rate is near its highest.
+SPREAD_BELOW = 2 * STEPS_PER_DOUBLING
 # After so many exceptions, each at half the step of the last, the step is not the reason.
 MOST_REFUSALS = 6
 
@@ -73,7 +75,7 @@ class StepSearch:
             return self.given()
         counts = np.array([self.by_step[step].transitions for step in steps])
         accepted = np.array([self._accepted(step, steps[0]) for step in steps])
-        smallest = np.array(steps) < steps[0] + STEPS_PER_DOUBLING
+        smallest = np.array(steps) < steps[0] + FIRST_STRIDE
         highest_rate = (accepted[smallest].sum() + PRIOR_ACCEPTANCES) / (
             counts[smallest].sum() + PRIOR_ACCEPTANCES
         )
@@ -93,9 +95,9 @@ class StepSearch:
     def spread(self, turn: int) -> int:
         """Steps that fill in the range round the given and the tuned one, on both sides."""
         tuned = self.tuned()
-        low = min(tuned, 0) - STEPS_PER_DOUBLING
+        low = min(tuned, 0) - SPREAD_BELOW
         high = max(tuned, 0) + FIRST_STRIDE
-        index = round(high - (high - low) * ((turn + 1) * _GOLDEN_RATIO % 1))
+        index = round(high - (high - low) * (turn * _GOLDEN_RATIO % 1))
         return max(-GRID_LIMIT, min(index, self._ceiling))
 
     def _accepted(self, step: int, smallest: int) -> float:

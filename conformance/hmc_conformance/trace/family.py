@@ -78,12 +78,14 @@ def _if_plausible(
     """See `premises`. The step is `assumed` if no path has shown it."""
     assert table.refreshes
     step = chains.problem.step_size
+    every_row = table.refreshes.at(table.refreshes.known)
+    # Where momentum is kept, a wrong flip after a rejection must not pass for a false premise.
     rows = table.refreshes.at(table.refreshes.known & ~chains.previous(~chains.moved))
     if assumed:
         reason = "its paths do not show their step size, and do not fit the problem's"
         if chains.problem.dimension < 3 and not earlier.misfit.is_tried:
             return Unreadable(reason, for_good=False)
-        own = misfit(rows, step)
+        own = misfit(rows if rows.products.summed().persists else every_row, step)
         if table.trajectories.inner:
             own += misfit(table.trajectories.inner, step).of_shape
     elif rows.products.summed().persists and not table.censored.any():

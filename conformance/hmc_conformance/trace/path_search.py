@@ -97,6 +97,13 @@ def one_path_each(
     return OnePathEach(np.sort(np.concatenate([found.first, chosen])), stray)
 
 
+def has_plain_strays(found: FoundPaths, paths: OnePathEach) -> bool:
+    """Whether some stray call lies between two longer paths, with no transition there to own it."""
+    gap = np.searchsorted(found.first, np.arange(len(paths.stray)), side="right")
+    short = np.setdiff1d(paths.first, found.first)
+    return not np.isin(gap[paths.stray], gap[short]).all()
+
+
 def hides_paths(found: FoundPaths, paths: OnePathEach, chain: Integers) -> bool:
     """Whether the calls that were set aside may be the rest of paths that fit no model.
 

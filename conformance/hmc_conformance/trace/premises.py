@@ -26,12 +26,16 @@ _FAR_MORE_INFORMATION = 3
 _SHAPE = np.array([0, 0, 1, 1, 0])
 # These select the scores of how much the momenta vary.
 _SPREAD = np.array([0, 0, 0, 1, 1])
+# Each score is tested alone, and so is the sum of the two sizes.
+_TESTED = np.vstack([np.eye(5), [1, 1, 0, 0, 0]])
 # These are added to the scores' variances, because a sum of a few squares has a long tail.
 _ALLOWANCE_FOR_SKEW = np.array([0, 0, 0, 30, 30])
 # A normal score is clipped at this many standard deviations before it is squared.
 _CUT = 3
 # No normal score should be further out than this many standard deviations.
 _OUTLIER = 8
+# A score of this size is implausible in any run.
+_CERTAIN = 1e9
 # This is the mean of min(z², _CUT²) for a standard normal z.
 _CUT_SQUARE = special.chdtr(3, _CUT**2) + _CUT**2 * special.chdtrc(1, _CUT**2)
 
@@ -62,8 +66,9 @@ class Misfit(Sums):
 
     @property
     def implausible(self) -> bool:
-        variances = self.variances + _ALLOWANCE_FOR_SKEW
-        return bool(np.any(np.square(self.scores) > _IMPLAUSIBLE_Z_SCORE**2 * variances))
+        scores = _TESTED @ np.broadcast_to(self.scores, len(_SHAPE))
+        variances = _TESTED @ (self.variances + _ALLOWANCE_FOR_SKEW)
+        return bool(np.any(np.square(scores) > _IMPLAUSIBLE_Z_SCORE**2 * variances))
 
 
 def misfit(refreshes: Refreshes, step_size: float) -> Misfit:
@@ -90,8 +95,10 @@ def misfit(refreshes: Refreshes, step_size: float) -> Misfit:
         squared_gradients = np.square(gradient[later]).sum()
         by_correlation = ((1 + slope) * step_size) ** 2 * squared_gradients / (2 * spread)
         coordinates_scored = pairs.count * (not by_correlation > _FAR_MORE_INFORMATION * by_size)
-        z_score = np.sqrt(2 * max(pairs.misfit, 0) * coordinates_scored)
-        excess = np.sign(spread + slope**2 - 1) * z_score
+        # This is the signed root of a likelihood ratio, scaled as a sum over the coordinates.
+        excess = np.sign(spread + slope**2 - 1) * np.sqrt(
+            2 * max(pairs.misfit, 0) * coordinates_scored
+        )
     fresh = np.where(later[:, None], (p - slope * k) / spread**0.5, p)
     size = special.ndtri(special.chdtr(dimension, total(fresh * fresh))).clip(-_OUTLIER, _OUTLIER)
     correlation = np.nan_to_num(total(fresh * gradient) / norm(gradient))
@@ -101,7 +108,7 @@ def misfit(refreshes: Refreshes, step_size: float) -> Misfit:
         (np.fmin(score**2, _CUT**2) - _CUT_SQUARE).sum() + later.any() for score in (size, along)
     ]
     # A persistence that differs only now and then shows as an outlier along the kept momentum.
-    varies[0] += np.inf if (np.abs(along) > _OUTLIER).any() else 0
-    scores = [size[~later].sum(), excess, correlation.sum(), *varies]
-    variances = [(~later).sum(), coordinates_scored, len(p), 2 * len(p), 2 * len(along)]
+    varies[0] += _CERTAIN * (np.abs(along) > _OUTLIER).any()
+    scores = [size[~later].sum() * dimension**0.5, excess, correlation.sum(), *varies]
+    variances = [p[~later].size, coordinates_scored, len(p), 2 * len(p), 2 * len(along)]
     return Misfit(np.array(scores), np.array(variances))

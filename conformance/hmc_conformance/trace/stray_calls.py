@@ -10,7 +10,12 @@ from hmc_conformance.trace.estimate import KernelEstimate, Span
 from hmc_conformance.trace.links import Stretches
 from hmc_conformance.trace.locating import NOWHERE, locate
 from hmc_conformance.trace.model import KernelModel
-from hmc_conformance.trace.path_search import find_paths, hides_paths, one_path_each
+from hmc_conformance.trace.path_search import (
+    find_paths,
+    has_plain_strays,
+    hides_paths,
+    one_path_each,
+)
 from hmc_conformance.trace.recurrence import on_any_path
 
 # A round may have this many times the highest rate of stray calls in an earlier one.
@@ -71,7 +76,8 @@ def without_stray_calls(
     # Where this round cannot show how many stray calls are usual, the earlier ones can.
     rate = paths.stray.sum() / len(chains.moved)
     if is_mostly_paths and not hides_paths(found, paths, chain):
-        new = KernelEstimate(stray_calls=interleaved, stray_rates=Span(rate, rate))
+        rates = Span(rate, rate) if has_plain_strays(found, paths) else Span()
+        new = KernelEstimate(stray_calls=interleaved, stray_rates=rates)
     elif rate <= _RATE_MARGIN * earlier.stray_rates.high:
         new = KernelEstimate(stray_calls=interleaved)
     else:

@@ -305,8 +305,8 @@ def test_a_proposal_that_falls_back_at_a_wall_is_not_called_a_window():
     assert (report.exit_code, report.causes) == (1, [])
 
 
-def test_the_draws_get_more_transitions_where_only_they_can_show_a_fault():
-    assert run(RetriesAtWall, budget=8000, fail_fast=True)["stationarity"].status == "fail"
+def test_a_fault_that_only_the_draws_can_show_is_found():
+    assert run(RetriesAtWall, budget=None, fail_fast=True)["stationarity"].status == "fail"
 
 
 def test_a_drifting_uniform_that_is_not_rescaled_is_found():

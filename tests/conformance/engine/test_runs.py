@@ -36,7 +36,8 @@ def test_the_budget_is_kept_and_the_report_counts_every_transition(claim, budget
 
     report = check(Counting, claim=claim, budget=budget)
     assert report.transitions == sum(asked) <= budget
-    assert report.transitions >= budget - SEED_CALLS * SEED_DRAWS  # It is kept back to the end.
+    # The test of seeds is kept back to the end, and may not fit what is left.
+    assert report.transitions >= budget - SEED_CALLS * max(SEED_DRAWS)
     assert report.verdict == ("conforms" if budget > 500 else "inconclusive")
 
 
