@@ -98,13 +98,11 @@ def on_any_path(points: Points, step_size: float) -> Continues:
         triples = Triples.of(points, before, here, after)
         fits = triples.residual(1, step_size**2) <= triples.error
         fitted: list[tuple[Any, Floats]] = [(1, triples.best_s(1)), triples.best_r_and_s()]
-        # A point that is repeated to rounding error would fit some coefficients by chance.
-        are_apart = np.minimum(norm(triples.last), norm(triples.move)) > triples.error
         for r, s in fitted[: dimension - 1]:
             # The points of a finite difference are in line too, but with no kick between them.
             is_kicked = np.abs(s) > (step_size / _WIDEST_JITTER) ** 2
             is_near = triples.residual(r, s) <= triples.error * np.maximum(abs(r), 1)
-            fits |= are_apart & is_kicked & is_near
+            fits |= is_kicked & is_near
         return np.asarray(fits)
 
     return continues

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmc_conformance.numerics import Flags
+from hmc_conformance.numerics import Flags, norm
 from hmc_conformance.trace.chains import Chains
 from hmc_conformance.trace.estimate import KernelEstimate, Span
 from hmc_conformance.trace.links import Stretches
@@ -39,6 +39,11 @@ def without_stray_calls(
     moves = np.flatnonzero(chains.moved)
     if count <= len(chains.moved):
         return None
+    # A sampler that changes coordinates comes back to its state only to rounding error.
+    gaps = norm(np.diff(calls.rows.position[:count], axis=0))
+    repeats = np.append(False, gaps <= calls.rows.error[1:count])
+    if repeats.any():
+        return Sifted(calls.without(repeats), np.zeros_like(chains.moved), KernelEstimate())
     drawn = locate(
         calls.rows.position[:count], chains.ends.position[moves], chains.precision.roundoff
     )
