@@ -14,7 +14,7 @@ from hmc_conformance.experiments.session import Session
 from hmc_conformance.findings import Finding
 from hmc_conformance.report import Report
 from hmc_conformance.run import runner
-from hmc_conformance.run.bias_profile import BiasCourse
+from hmc_conformance.run.bias_profile import BiasTrend
 from hmc_conformance.run.reporting import build_report
 from hmc_conformance.run.results import RunResults
 from hmc_conformance.samplers.pool import WorkerPool
@@ -71,6 +71,6 @@ def _without_cause(results: RunResults) -> RunResults:
         )
         for finding in results.findings
     ]
-    schedule = replace(results.schedule, bias=BiasCourse())
+    schedule = replace(results.schedule, bias=BiasTrend())
     hidden: dict[str, Any] = {"causes": [], "bounds": [], "notes": [], "plots": Plots()}
     return replace(results, findings=findings, schedule=schedule, **hidden)

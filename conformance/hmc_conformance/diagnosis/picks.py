@@ -169,7 +169,7 @@ def _view(tables: list[Picks]) -> Likelihood:
 
 
 def _leaves_pattern(picks: Picks, chances: Floats) -> bool:
-    """Whether draws lean to an energy, to a doubling, or to a place within one."""
+    """Whether draws favour an energy, a doubling, or a place within one."""
     size = picks.size
     index = np.arange(size)
     tilt = np.tanh(picks.energy_error)

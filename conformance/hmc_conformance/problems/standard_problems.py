@@ -15,7 +15,8 @@ from hmc_reference.arithmetic import Floats
 from hmc_spec.claims import Claim
 
 KINDS = ("identity", "diagonal", "dense")
-_FULL_MATRICES = 200  # above this dimension, a description gives only the diagonals
+# Above this dimension, a description gives only the diagonals.
+_FULL_MATRICES = 200
 
 
 class Recipe(NamedTuple):
@@ -52,7 +53,8 @@ def _transform(mass: Floats, frequencies: Any) -> Floats:
 def _gaussian(frequencies: Any, offset: float = 1, **extra: Any) -> Recipe:
     def target(mass: Floats) -> dict[str, Any]:
         inverse = np.linalg.inv(_transform(mass, frequencies))
-        mean, covariance = offset * _centre(mass), inverse @ inverse.T
+        mean = offset * _centre(mass)
+        covariance = inverse @ inverse.T
         return {"name": "gaussian", "mean": mean, "covariance": covariance, **extra}
 
     return Recipe(target)
@@ -125,7 +127,8 @@ class Row(NamedTuple):
         mass = _mass(self.dimension, self.mass, self.mass_size)
         target = self.target.of_mass(mass)
         if self.dimension > _FULL_MATRICES:
-            mass, target["covariance"] = np.diag(mass), np.diag(target["covariance"])
+            mass = np.diag(mass)
+            target["covariance"] = np.diag(target["covariance"])
         tuning = {"step_size": self.step_size, "num_steps": self.num_steps, "mass": mass}
         return {"target": target, **tuning}
 

@@ -29,7 +29,7 @@ class Trend(Enum):
     UNKNOWN = auto()
 
 
-class BiasCourse(NamedTuple):
+class BiasTrend(NamedTuple):
     """What became of the error in chains of that length."""
 
     trend: Trend = Trend.UNKNOWN

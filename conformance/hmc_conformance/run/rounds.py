@@ -8,7 +8,7 @@ from hmc_conformance.checks.registry import History
 from hmc_conformance.evidence.of_run import RunEvidence, Source
 from hmc_conformance.evidence.results import Result
 from hmc_conformance.experiments.record import Experiment, Record, Refusal
-from hmc_conformance.run.bias_profile import BiasCourse, BiasProfile
+from hmc_conformance.run.bias_profile import BiasTrend, BiasProfile
 from hmc_conformance.schema import Exercised, Warmed
 from hmc_conformance.trace.chain_stats import ChainStats
 from hmc_conformance.trace.estimate import KernelEstimate
@@ -77,7 +77,7 @@ class ScheduleSummary:
     exercised: list[Exercised] = field(default_factory=list)
     lost_traces: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    bias: BiasCourse = field(default_factory=BiasCourse)
+    bias: BiasTrend = field(default_factory=BiasTrend)
     # Of saved draws, the transitions in all, and those with too few digits to judge.
     saved: int | None = None
     illegible: int = 0

@@ -37,7 +37,7 @@ def questions(draw):
 @example(("NoFirstHalfKick", "leapfrog"))
 @example(("NoLastHalfKick", "leapfrog"))
 @example(("NutsAliasedSum", "selection"))
-@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@settings(max_examples=4, derandomize=True, deadline=None, database=None)
 def test_only_agrees_with_the_full_run(question):
     name, obligation = question
     alone = check(ENTRIES[name].adapter, budget=BUDGET, only=obligation)

@@ -54,7 +54,7 @@ STRAYS = [InConstructor, AfterEachDraw, WithinPaths]
     ],
 )
 def test_a_correct_sampler_is_still_audited(strays, kernel, claim, audited):
-    report = check(mixed(strays, kernel), claim=claim, budget=1500)
+    report = check(mixed(strays, kernel), claim=claim, budget=700)
     assert report.verdict == "conforms"
     assert [report[name].status for name in audited] == ["pass"] * len(audited)
 

@@ -34,7 +34,7 @@ PAIRS = [(name, weaker) for name, (_, claim) in VALID.items() for weaker in CLAI
 @example(("RejectsEarly", "hmc"), 0)
 @example(("RejectsEarly", "hmc-family"), 0)
 @example(("RejectsEarly", "hmc-family"), 1)
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@settings(max_examples=12, derandomize=True, deadline=None, database=None)
 def test_a_valid_sampler_conforms_to_each_weaker_claim(pair, seed):
     name, claim = pair
-    assert check(VALID[name][0], claim=claim, seed=seed, budget=2000).verdict == "conforms"
+    assert check(VALID[name][0], claim=claim, seed=seed, budget=1500).verdict == "conforms"

@@ -103,10 +103,11 @@ def test_a_samplers_text_is_inert_in_a_terminal_or_log(on_a_terminal, monkeypatc
 
 def test_failures_that_follow_from_another_share_one_line():
     report = failing()
-    report.checks += [
+    inferred = [
         Check(obligation=name, status="fail", basis="inferred", summary="From `momentum`.")
         for name in ("transition", "unit-jacobian")
     ]
+    report = report.model_copy(update={"checks": report.checks + inferred})
     assert [line for line in str(report).splitlines() if line.startswith("FAIL")] == [
         "FAIL momentum (measured)",
         "FAIL transition, unit-jacobian: From `momentum`.",
@@ -114,12 +115,20 @@ def test_failures_that_follow_from_another_share_one_line():
 
 
 def test_what_was_not_exercised_is_told_from_what_could_not_be_seen():
-    report = failing().model_copy(update={"settings": Settings(claim="nuts")})
-    report.exercised = [
-        Exercised(problem="easy", transitions=900, rejections=7, forgets_start_in=4, walls=0),
+    exercised = [
+        Exercised(
+            problem="easy",
+            transitions=900,
+            rejections=7,
+            forgets_start_in=4,
+            walls=0,
+            divergences=31,
+        ),
         Exercised(problem="hard", transitions=300, rejections=5, step_size_factor=0.25, walls=0),
     ]
-    report.exercised[0].divergences = 31
+    report = failing().model_copy(
+        update={"settings": Settings(claim="nuts"), "exercised": exercised}
+    )
     shown = " ".join(str(report).split())
     for part in [
         "12 of 1,200 transitions",
