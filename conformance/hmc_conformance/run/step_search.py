@@ -22,7 +22,7 @@ STEPS_PER_DOUBLING = 12
 GRID_LIMIT = 20 * STEPS_PER_DOUBLING
 # The aim, as a fraction of the acceptance rate at the smallest steps. Barker's rule, for one,
 # accepts no more than half of even the shortest moves.
-TARGET_ACCEPTANCE = 0.65
+TARGET_ACCEPTANCE = 0.55
 # Until this many transitions say otherwise, the smallest steps are taken to be always accepted.
 PRIOR_ACCEPTANCES = 8
 # The first stride is short, because a sampler that retries its rejections hangs at a large step.

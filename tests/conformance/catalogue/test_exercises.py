@@ -63,13 +63,13 @@ def test_an_integrator_of_lower_order_is_no_repair(grade):
 
 
 def test_the_cause_can_be_withheld(grade):
-    source = run("units").output
-    shown = json.loads(grade("units", source, "--json", "-").stdout)
+    source = run("sluggish").output
+    shown = json.loads(grade("sluggish", source, "--json", "-").stdout)
     findings = [finding for check in shown["checks"] for finding in check["findings"]]
     hints = [cause["text"] for cause in shown["causes"]] + [one["summary"] for one in findings]
     assert shown["causes"]
-    result = grade("units", source, "--no-cause", "--json", "report.json")
-    assert (result.exit_code, "FAIL momentum" in result.stdout) == (1, True)
+    result = grade("sluggish", source, "--no-cause", "--json", "report.json")
+    assert (result.exit_code, "FAIL leapfrog" in result.stdout) == (1, True)
     withheld = str(json.loads(Path("report.json").read_text("utf-8")))
     assert [hint for hint in hints if hint in withheld] == []
 

@@ -46,7 +46,8 @@ def test_numpyro_nuts(numpyro_run, judged):
     report = judged(data)
     assert report.verdict == "inconclusive"
     assert "NUTS" in report.summary
-    data.sample_stats = data.sample_stats[["diverging"]]  # all that is saved by default
+    # By default, only this statistic is saved.
+    data["sample_stats"] = data.sample_stats.dataset[["diverging"]]
     report = judged(data)
     assert not report.causes
     assert report.summary.index("NUTS") < report.summary.index("It is not the `hmc` kernel")

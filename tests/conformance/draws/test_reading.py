@@ -209,7 +209,7 @@ def test_a_file_that_unpacks_to_too_much(x, path, problem, monkeypatch):
 def test_arviz(x, path):
     arviz = pytest.importorskip("arviz")
     chains = x.reshape(2, 150, 3)
-    data = arviz.from_dict(posterior={"z": chains[..., 0], "a": chains[..., 1:]})
+    data = arviz.from_dict({"posterior": {"z": chains[..., 0], "a": chains[..., 1:]}})
     data.to_netcdf(path)
     for source in (path, data, data.posterior):
         assert_reads_as(source, chains, columns=["z", "a"])
@@ -218,7 +218,7 @@ def test_arviz(x, path):
     with pytest.raises(InputError, match="several variables"):
         read_draws(path, problem)
     assert "thinned" in read_draws(thinned, problem, ["z", "a"]).obstacles[0]
-    data.add_groups(sample_stats={"tree_depth": np.ones((2, 150))})
+    data["sample_stats"] = arviz.dict_to_dataset({"tree_depth": np.ones((2, 150))})
     assert "NUTS" in read_draws(data, problem).obstacles[0]
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(InputError, match="not a readable netCDF"):
