@@ -44,10 +44,12 @@ def refuse_unwritable(path: PathName, inputs: Iterable[PathName] = ()) -> None:
             return
         if any(same_file(path, other) for other in inputs):
             raise InputError(f"cannot write {path}: it would overwrite an input")
-        if target.exists() and target.stat().st_size and not holds_report(path):
-            raise InputError(f"cannot write {path}: it exists, and is not an earlier report")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise InputError(f"cannot write {path}: it is read-only")
+        # Any other error, such as a name that is too long, would stop the report too.
+        with suppress(FileNotFoundError):
+            if target.stat().st_size and not holds_report(path):
+                raise InputError(f"cannot write {path}: it exists, and is not an earlier report")
+            if not os.access(target, os.W_OK):
+                raise InputError(f"cannot write {path}: it is read-only")
         probe = _beside(target)
         probe.touch()
         probe.unlink()

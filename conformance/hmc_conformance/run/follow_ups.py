@@ -11,7 +11,7 @@ from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.experiments.chains import RunChains
 from hmc_conformance.experiments.resumed import Resume
 from hmc_conformance.run.arm import Arm
-from hmc_conformance.run.bias_profile import BiasTrend, BiasProfile, Trend
+from hmc_conformance.run.bias_profile import BiasProfile, BiasTrend, Trend
 from hmc_conformance.run.rounds import Outcome, Round
 from hmc_conformance.run.step_search import STEPS_PER_DOUBLING, index_of, scale_of
 

@@ -8,7 +8,7 @@ from hmc_conformance.checks.registry import History
 from hmc_conformance.evidence.of_run import RunEvidence, Source
 from hmc_conformance.evidence.results import Result
 from hmc_conformance.experiments.record import Experiment, Record, Refusal
-from hmc_conformance.run.bias_profile import BiasTrend, BiasProfile
+from hmc_conformance.run.bias_profile import BiasProfile, BiasTrend
 from hmc_conformance.schema import Exercised, Warmed
 from hmc_conformance.trace.chain_stats import ChainStats
 from hmc_conformance.trace.estimate import KernelEstimate

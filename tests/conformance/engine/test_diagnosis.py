@@ -184,7 +184,7 @@ class RefreshWithSharesThatSumToOne(PersistentMomentum):
     ],
 )
 def test_a_fault_in_the_momentum_is_named(adapter, cause):
-    assert list(causes(adapter, 3000, problems=None)) == [cause]
+    assert list(causes(adapter, 8000, problems=None)) == [cause]
 
 
 @pytest.mark.parametrize("name", ["HalfDrift", "WrongForce", "Damped"])

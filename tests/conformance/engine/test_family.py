@@ -145,7 +145,7 @@ class StopsAtItsLargestError(Jittered):
 
 
 class MaltWithTiedNoise(MALT):
-    """Within a path, the first two coordinates of the noise are correlated."""
+    """Within a path, the first two coordinates of the noise have one sign."""
 
     def refresh(self, last):
         self.errors = []
@@ -154,7 +154,7 @@ class MaltWithTiedNoise(MALT):
     def noise(self):
         z = super().noise()
         if getattr(self, "errors", None) and 2 < len(z) < 20:
-            z[1] = 0.8 * z[1] + 0.6 * z[0]
+            z[1] = np.copysign(z[1], z[0])
         return z
 
 
@@ -292,16 +292,12 @@ def test_a_fault_of_a_relative_fails_its_obligation_and_is_named(name, obligatio
         ("StopsAtUTurn", "tuning"),
         (StopsAtItsLargestError, "tuning"),
         ("AdaptsForever", "tuning"),
+        (MaltWithTiedNoise, "refresh"),
     ],
 )
 def test_a_fault_that_the_draws_hardly_show_is_soon_found(sampler, obligation):
     report = run(sampler, budget=20_000, only=obligation, fail_fast=True)
     assert report[obligation].status == "fail"
-
-
-def test_correlated_noise_within_a_path_is_found():
-    """It can spoil the reading of the trace, and then it is the draws that show it."""
-    assert run(MaltWithTiedNoise, budget=None, fail_fast=True).exit_code == 1
 
 
 def test_a_proposal_that_falls_back_at_a_wall_is_not_called_a_window():

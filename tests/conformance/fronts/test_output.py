@@ -85,7 +85,7 @@ def earlier():
     """A problem, and an earlier run's reports."""
     run("problem p.json")
     report = Report.model_validate_json((STORED / "report-1.json").read_text("utf-8"))
-    report.verdict, report.summary = "conforms", "An earlier run."
+    report = report.model_copy(update={"verdict": "conforms", "summary": "An earlier run."})
     Path("r.json").write_text(report.model_dump_json(), "utf-8")
     Path("r.xml").write_text(junit.render(report), "utf-8")
     Path("r.html").write_text(html.render(report), "utf-8")
