@@ -20,7 +20,7 @@ _ones = lru_cache(256)(np.ones)
 
 @dataclass(frozen=True)
 class Sums:
-    """Fields that add up from round to round, in any order. Each has 0 as its default."""
+    """Fields that add up from round to round, in any order. Each defaults to nothing."""
 
     def __add__(self, other: Self) -> Self:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)

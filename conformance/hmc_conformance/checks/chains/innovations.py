@@ -6,7 +6,8 @@ times L(ĉ) is a density, and the true c cannot beat the maximum, so they are th
 (Wasserman, Ramdas and Balakrishnan's universal inference). It may differ from round to round.
 """
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,20 +35,25 @@ class Kept(SufficientStatistics, Products):
 class Censored(SufficientStatistics):
     """Paths whose own shape hid what a check tests. To pass over them would bias the test.
 
-    So their e-values are 0, and where that has happened often there are no more.
-    A check subclasses this.
+    So their e-values are 0, and at steps where that has happened often there are no more.
+    The counts are by step size. A check subclasses this.
     """
 
-    count: int = 0
-    paths: int = 0
+    censored: Counter[float] = field(default_factory=Counter)
+    paths: Counter[float] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, censored: Flags) -> Self:
-        return cls(int(censored.sum()), len(censored))
+    def of(cls, observation: Observation, censored: Flags) -> Self:
+        step = observation.problem.step_size
+        return cls(Counter({step: int(censored.sum())}), Counter({step: len(censored)}))
 
-    @property
-    def often(self) -> bool:
-        return self.count > _RARE * self.paths
+    def is_frequent(self, observation: Observation) -> bool:
+        """At this round's step size, or at any smaller one."""
+        return any(
+            count > _RARE * self.paths[step]
+            for step, count in self.censored.items()
+            if step <= observation.problem.step_size
+        )
 
 
 class Innovations(NamedTuple):

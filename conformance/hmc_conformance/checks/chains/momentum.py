@@ -61,8 +61,8 @@ def memories(observation: Observation) -> dict[str, Floats]:
 def momentum(observation: Observation, history: History) -> Events:
     censored = observation.transitions.censored
     all_z, judged, penalty = innovations(observation, history)
-    yield HiddenMomenta.of(censored)
-    if history.of(HiddenMomenta).often or not judged.any():
+    yield HiddenMomenta.of(observation, censored)
+    if history.of(HiddenMomenta).is_frequent(observation) or not judged.any():
         return
     rows = slice(None) if judged.all() else judged
     z = all_z[rows]

@@ -74,7 +74,7 @@ class Replicated(SufficientStatistics):
 def step_size(observation: Observation, history: History) -> Events:
     table = observation.transitions
     if table.ending:
-        yield HiddenSteps.of(table.censored)
+        yield HiddenSteps.of(observation, table.censored)
         yield from _test(STEP_SIZE, observation, history)
 
 
@@ -89,7 +89,7 @@ def _test(index: int, observation: Observation, history: History) -> Events:
     setting = Setting(index, observation, history)
     yield setting.statistics()
     yield Passed(len(observation.moved))
-    if not setting.varies.any() or history.of(HiddenSteps).often:
+    if not setting.varies.any() or history.of(HiddenSteps).is_frequent(observation):
         return
     of_length = setting if index == LENGTH else Setting(LENGTH, observation, history)
     table = observation.transitions

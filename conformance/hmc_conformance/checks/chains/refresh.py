@@ -43,9 +43,9 @@ def refresh(observation: Observation, history: History) -> Events:
     if not table.refreshes:
         yield Passed(int(table.known.sum()) if table.ending else 0, "No momentum is kept.")
         return
-    yield HiddenRefreshes.of(table.censored)
+    yield HiddenRefreshes.of(observation, table.censored)
     products = table.refreshes.products
-    if history.of(HiddenRefreshes).often or not products.count.any():
+    if history.of(HiddenRefreshes).is_frequent(observation) or not products.count.any():
         return
     earlier = history.of(Kept)
     guess = float(np.nan_to_num(np.divide(earlier.pk, earlier.kk)).clip(*_PERSISTENCES[[0, -1]]))

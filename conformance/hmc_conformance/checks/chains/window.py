@@ -21,8 +21,8 @@ def window(observation: Observation, history: History) -> Events:
     table = observation.transitions
     if table.ending != "window" or observation.problem.wall:
         return
-    yield HiddenWindows.of(table.divergent)
-    if history.of(HiddenWindows).often:
+    yield HiddenWindows.of(observation, table.divergent)
+    if history.of(HiddenWindows).is_frequent(observation):
         return
     behind = np.add.reduceat(table.trajectories.step < 0, table.first, dtype=int)
     # A divergent window may have been cut short, so its e-values are 0.
