@@ -6,7 +6,16 @@ from functools import cached_property
 
 from hmc_conformance.causes import named
 from hmc_conformance.checks.pointwise.probe import Probe
-from hmc_conformance.diagnosis import draws, momenta, parts, paths, pointwise, recordings, walls
+from hmc_conformance.diagnosis import (
+    draws,
+    momenta,
+    parts,
+    paths,
+    pointwise,
+    recordings,
+    settings,
+    walls,
+)
 from hmc_conformance.diagnosis.likelihood import Fit
 from hmc_conformance.diagnosis.rounds import grouped, num_transitions, without_walls
 from hmc_conformance.findings import Finding
@@ -200,7 +209,9 @@ def causes_of_driver(rounds: list[Observation], refutations: list[Finding]) -> l
 
 def causes_of_varying_settings(rounds: list[Observation]) -> list[Cause]:
     """Why the step size or the length varies, from rounds that were read as a relative's."""
-    found = _random_parts(FailedRun(rounds, []))
+    run = FailedRun(rounds, [])
+    # The other parts are slow to fit, and could only take this cause away.
+    found = _random_parts(run) if settings.fit_settings(run.read).cause else []
     tuning = ("state-dependent-tuning", "endless-adaptation")
     return [cause for cause in found if cause.id in tuning]
 
