@@ -195,9 +195,12 @@ _ROWS = [
 ]
 
 # A wrong stopping rule shows where scales are unequal, in shallow trees and in deep ones.
-_TREE_ROWS = [
+# The shallow ones come first, since they cost the least.
+_SHALLOW_TREE_ROWS = [
     Row(Plan("shallow trees"), _gaussian([1, 0.33, 0.4]), 3, 1.7, 2, "identity"),
     Row(Plan("lopsided trees"), _independent([1, 1, 1, 0.2]), 4, 1.87, 2, "identity"),
+]
+_TREE_ROWS = [
     Row(Plan("deep trees"), _gaussian([1, 0.3, 0.11]), 3, 0.8, 3, "dense"),
     Row(Plan("diverging trees", extreme=True),
         _gaussian(_THREE), 3, 5.5, 1, "identity"),
@@ -244,7 +247,9 @@ _STRESS_ROWS = [
 
 def standard_problems(claim: Claim, richest: MassKind) -> list[Row]:
     if claim.trajectory == "tree":
-        rows = _ranked([_ROWS[0], *_TREE_ROWS, *_ROWS[1:]]) + _in_reserve(_TREE_STRESS_ROWS)
+        rows = _ranked([*_SHALLOW_TREE_ROWS, _ROWS[0], *_TREE_ROWS, *_ROWS[1:]]) + _in_reserve(
+            _TREE_STRESS_ROWS
+        )
     elif claim.trajectory:
         reserve = _in_reserve([row for row in _STRESS_ROWS if not row.target.wall])
         rows = _ranked(_ROWS) + reserve

@@ -126,7 +126,7 @@ def _evidence(report: ReportData) -> Chart:
         "Evidence against the sampler",
         "An obligation fails where its curve crosses the dashed line. "
         "Curves are cut off at three times that height.",
-        ("transitions", "log₁₀ of the odds against chance"),
+        ("transitions", "log₁₀ of the e-value"),
         series,
         log_x=True,
     )

@@ -39,7 +39,7 @@ BATCH_CHAINS = (8, 512)
 # A problem whose transitions cost this many times the usual is limited to its share of the work,
 # unless its log e-value passes PROMISING. Draws alone show less than an audit, so they get more.
 EXPENSIVE = 2
-PROMISING = 1
+PROMISING = 2
 WORK_ON_DRAWS = 3
 # However expensive a problem is, the limit leaves it this fraction of the budget.
 LEAST_FRACTION = 1 / 2000
