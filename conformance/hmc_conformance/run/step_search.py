@@ -75,10 +75,11 @@ class StepSearch:
             return self.given()
         counts = np.array([self.by_step[step].transitions for step in steps])
         accepted = np.array([self._accepted(step, steps[0]) for step in steps])
-        smallest = np.array(steps) < steps[0] + FIRST_STRIDE
-        highest_rate = (accepted[smallest].sum() + PRIOR_ACCEPTANCES) / (
-            counts[smallest].sum() + PRIOR_ACCEPTANCES
-        )
+        # The highest rate is that of the run of smallest steps which most surely has a high one.
+        tried = np.cumsum(counts)
+        moves = np.cumsum(accepted)
+        best = np.argmax(moves / tried - 1 / np.sqrt(tried))
+        highest_rate = (moves[best] + PRIOR_ACCEPTANCES) / (tried[best] + PRIOR_ACCEPTANCES)
         # A decreasing fit to the rates crosses a level where the running excess over it peaks.
         excess = accepted - TARGET_ACCEPTANCE * highest_rate * counts
         too_small = int(np.argmax(np.cumsum([0, *excess])))

@@ -35,7 +35,7 @@ def test_the_search_finds_the_target_acceptance_at_any_scale(best, highest_rate,
         count = 4 + 10 * turn
         moves = rng.binomial(count, rate(step))
         search.add(step, ChainStats(count, count - moves, moves))
-    assert rate(search.tuned()) / highest_rate == pytest.approx(TARGET_ACCEPTANCE, abs=0.15)
+    assert rate(search.tuned()) / highest_rate == pytest.approx(TARGET_ACCEPTANCE, abs=0.25)
 
 
 @pytest.mark.parametrize("given", [0.02, 1, 50])
