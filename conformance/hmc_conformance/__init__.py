@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from hmc_conformance.api import check as check
     from hmc_conformance.draws import check_draws as check_draws
     from hmc_conformance.problems.problem import Problem as Problem
+    from hmc_conformance.replay_moves import replay as replay
     from hmc_conformance.report import Report as Report
     from hmc_conformance.testing import assert_conforms as assert_conforms
     from hmc_conformance.testing import parametrize_with_checks as parametrize_with_checks
@@ -20,6 +21,7 @@ _HOMES = {
     "check": "api",
     "check_draws": "draws",
     "parametrize_with_checks": "testing",
+    "replay": "replay_moves",
 }
 __all__ = list(_HOMES)
 

@@ -41,6 +41,14 @@ CAUSES: dict[CauseId, str] = {
     "stale-energy": "The accept step uses an out-of-date energy for the start.",
     "hastings-term": "The proposal's density is missing from the accept step, or is wrong.",
     "non-finite-accepted": "A proposal whose energy is not finite is accepted.",
+    "accept-factor": "The acceptance ratio is off by a constant factor.",
+    "noise-energy": "The accept step gives the momentum, or other noise, another energy than the "
+    "law that it is drawn from. See its scale, and the kinetic energy.",
+    "jacobian": "The accept step leaves out how the move changes volume, or has that term wrong.",
+    "choice-ignored": "The accept step leaves out the probability of an earlier choice, such as a "
+    "length or a rejection, which is not the same on the way back.",
+    "no-way-back": "The sampler makes a move whose path it would not retrace. See that the path is "
+    "symmetric, and that a move is rejected unless its reverse would make the same choices.",
     # A tree or a window
     "u-turn-rule": "The U-turn test is not one of the known ones.",
     "subtree-unchecked": "A doubling in which a subtree has turned is kept, and must be dropped.",

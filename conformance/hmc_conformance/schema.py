@@ -9,7 +9,7 @@ from hmc_spec.claims import ClaimName
 
 Verdict = Literal["conforms", "invalid", "differs", "inconclusive", "error"]
 Status = Literal["pass", "fail", "skip", "error"]
-Method = Literal["oracle", "trace", "twins", "exact starts", "draws", "driver"]
+Method = Literal["oracle", "trace", "twins", "exact starts", "draws", "driver", "scripted"]
 
 EXIT_CODES: dict[Verdict, int] = {
     "conforms": 0,
@@ -136,6 +136,8 @@ class Plots(BaseModel):
     # These are the first two coordinates along one path: the one that departs, if any does.
     sampler_path: list[tuple[float, float]] = []
     oracle_path: list[tuple[float, float]] = []
+    # Each move whose flux was computed gives its relative imbalance, and the most that is allowed.
+    imbalances: list[tuple[float, float]] = []
 
 
 class ReportData(BaseModel, title="Report", frozen=True):

@@ -24,7 +24,7 @@ class Curved(HMC):
         return float(q[0]) / self.unit
 
 
-@entry("biased", "damping", "wrong-energy")
+@entry("biased", "damping", "wrong-energy", "jacobian")
 class IgnoresVolume(Curved):
     """Scales the momentum up by where the path starts, and down by where it ends."""
 
@@ -112,7 +112,7 @@ class Riemannian(Unhookable, Curved):
         return math.nan
 
 
-@entry("biased")
+@entry("biased", "no-way-back")
 class RiemannianThreeSweeps(Riemannian):
     """Makes three sweeps for each implicit equation, and no reverse check."""
 
@@ -127,14 +127,14 @@ class RiemannianThreeSweeps(Riemannian):
         return guess
 
 
-@entry("biased")
+@entry("biased", "no-way-back")
 class RiemannianSixSweeps(RiemannianThreeSweeps):
     """The same, with six sweeps."""
 
     sweeps = 6
 
 
-@entry("biased", "wrong-energy")
+@entry("biased", "wrong-energy", "jacobian")
 class RiemannianWithoutDeterminant(Riemannian):
     """The accept step leaves out the metric's log determinant."""
 

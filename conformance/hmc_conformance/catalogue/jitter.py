@@ -94,7 +94,7 @@ class NutsTwoStageJittered(KickFirst, NutsJitteredStep):
     """A tree on a two-stage splitting, with a jittered step."""
 
 
-@entry("biased", "state-dependent-tuning", relative=True)
+@entry("biased", "state-dependent-tuning", "no-way-back", relative=True)
 class StepFromGradient(Jittered):
     """The jittered step is smaller where the start's gradient is large."""
 
@@ -102,7 +102,7 @@ class StepFromGradient(Jittered):
         return super().stretch(start) * math.pow(1 + self.mean_square(start.gradient), -0.25)
 
 
-@entry("biased", "state-dependent-tuning", relative=True)
+@entry("biased", "state-dependent-tuning", "no-way-back", relative=True)
 class StepFromSpeed(Jittered):
     """The jittered step is cut where the momentum is over 1.2 times its usual size."""
 
@@ -127,7 +127,7 @@ class LongerDownhill(Jittered):
         return 1 + int(self.rng.integers(2 * self.num_steps)) + int(downhill)
 
 
-@entry("biased", "state-dependent-tuning", relative=True)
+@entry("biased", "state-dependent-tuning", "no-way-back", relative=True)
 class StopsAtUTurn(Jittered):
     """Ends the path at its first U-turn, or after 4L steps, and proposes that point."""
 
@@ -140,7 +140,7 @@ class StopsAtUTurn(Jittered):
         return Point(q, p, self.potential(q), gradient)
 
 
-@entry("biased", "state-dependent-tuning", relative=True)
+@entry("biased", "state-dependent-tuning", "no-way-back", relative=True)
 class NutsStepFromGradient(NUTS):
     """The tree's step is 0.7ε where U rises along the first coordinate."""
 
@@ -199,7 +199,7 @@ class LastKickNotJittered(Jittered):
         return end._replace(p=end.p + (self.size - self.step_size) / 2 * end.gradient)
 
 
-@entry("biased", "momentum-scale", relative=True)
+@entry("biased", "momentum-scale", "noise-energy", relative=True)
 class JitteredColdMomentum(Jittered):
     """The momentum's scale is 4% too small."""
 
@@ -207,7 +207,7 @@ class JitteredColdMomentum(Jittered):
         return 0.96 * super().momentum()
 
 
-@entry("biased", "tilted-accept", relative=True)
+@entry("biased", "tilted-accept", "accept-factor", relative=True)
 class JitteredGenerousAccept(FixedDuration):
     """Adds 0.2 to the log acceptance ratio."""
 

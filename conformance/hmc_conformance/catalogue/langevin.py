@@ -38,7 +38,7 @@ class NoHastingsTerm(Langevin):
         return 0.0
 
 
-@entry("biased", "hastings-term", "wrong-energy", relative=True)
+@entry("biased", "hastings-term", "wrong-energy", "noise-energy", relative=True)
 class HastingsTermSwapped(Langevin):
     """The forward and the reverse densities have changed places."""
 
@@ -54,7 +54,7 @@ class HastingsFromOldGradient(Langevin):
         return super().hastings(start, end._replace(gradient=start.gradient))
 
 
-@entry("biased", "hastings-term", "wrong-energy", relative=True)
+@entry("biased", "hastings-term", "wrong-energy", "noise-energy", relative=True)
 class HastingsTermTooSmall(Langevin):
     """The densities assume a variance that is 10% too large."""
 

@@ -83,28 +83,28 @@ class NutsTwoStage(KickFirst, NUTS):
     """A tree whose every step is a two-stage splitting."""
 
 
-@entry("biased", "lopsided-splitting", "half-kick", relative=True)
+@entry("biased", "lopsided-splitting", "half-kick", "no-way-back", relative=True)
 class LopsidedKicks(KickFirst, HMC):
     """Two stages, with a first kick of 0.25 and a last of 0.15. The points do not show it."""
 
     shares = (0.25, 0.5, 0.6, 0.5, 0.15)
 
 
-@entry("biased", "lopsided-splitting", relative=True)
+@entry("biased", "lopsided-splitting", "no-way-back", relative=True)
 class LopsidedDrifts(KickFirst, HMC):
     """Two stages, with drifts of 0.53 and 0.47."""
 
     shares = (0.2, 0.53, 0.6, 0.47, 0.2)
 
 
-@entry("biased", "lopsided-splitting", "half-kick", relative=True)
+@entry("biased", "lopsided-splitting", "half-kick", "no-way-back", relative=True)
 class SharesNotMirrored(ThreeStage):
     """The second half of the step repeats the first, where it should reverse it."""
 
     shares = (*THREE_STAGE[:4], *THREE_STAGE[:3])
 
 
-@entry("biased", "lopsided-splitting", relative=True)
+@entry("biased", "lopsided-splitting", "no-way-back", relative=True)
 class KickOffCentre(DriftFirst, HMC):
     """Position Verlet, with the kick after 0.6 of the drift."""
 

@@ -146,7 +146,8 @@ class AdapterProblem:
     """The problem as a sampler gets it. Each problem has one, so an adapter can cache by it.
 
     While `trace` is a list, `gradient` appends the bytes of each argument and of each result.
-    `evaluations` counts the calls of both functions.
+    While `visited` is one, both functions append their argument. `evaluations`
+    counts the calls of both.
     """
 
     dimension: int
@@ -160,15 +161,18 @@ class AdapterProblem:
         self._problem = problem
         self.evaluations = 0
         self.trace: MutableSequence[bytes] | None = None
+        self.visited: list[bytes] | None = None
         self.potential = self._potential
         self.gradient = self._gradient
         for name in ("dimension", "step_size", "num_steps", "name"):
             setattr(self, name, getattr(problem, name))
         self._pristine = dict(vars(self))
 
-    def restored(self, trace: MutableSequence[bytes] | None = None) -> Self:
+    def restored(
+        self, trace: MutableSequence[bytes] | None = None, visited: list[bytes] | None = None
+    ) -> Self:
         """Undo whatever the last call to the sampler overwrote."""
-        vars(self).update(self._pristine, trace=trace)
+        vars(self).update(self._pristine, trace=trace, visited=visited)
         for name in ("mass", "inverse_mass", "bounds", "description"):
             vars(self).pop(name, None)
         return self
@@ -195,12 +199,16 @@ class AdapterProblem:
     def _potential(self, q: Any) -> Any:
         point = np.asarray(q, float)
         self.evaluations += 1
+        if self.visited is not None:
+            self.visited.append(point.tobytes())
         potential = self._problem.field.potential(point)
         return potential if point is q else _like(q, potential)
 
     def _gradient(self, q: Any) -> Any:
         point = np.asarray(q, float)
         self.evaluations += 1
+        if self.visited is not None:
+            self.visited.append(point.tobytes())
         gradient = self._problem.field.gradient(point)
         if self.trace is not None:
             self.trace += point.tobytes(), gradient.tobytes()

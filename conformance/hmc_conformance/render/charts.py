@@ -14,6 +14,8 @@ TOP = 10
 BOTTOM = 250
 # A path that has blown up is drawn as far as this.
 _FARTHEST = 1e100
+# A smaller imbalance than this is drawn at this size.
+_LEAST_IMBALANCE = 1e-12
 
 
 class Series(NamedTuple):
@@ -67,6 +69,8 @@ def charts(report: ReportData) -> Iterator[Chart]:
     if report.settings.adapted:
         yield _warm_up(report)
     yield _evidence(report)
+    if report.plots.imbalances:
+        yield _balance(report)
     yield _acceptance(report)
     plots = report.plots
     yield _chart(
@@ -154,6 +158,22 @@ def _acceptance(report: ReportData) -> Chart:
         "Each group should be accepted that often.",
         ("the reference's chance of accepting", "share accepted"),
         [*chance, *_against_diagonal(seen)],
+    )
+
+
+def _balance(report: ReportData) -> Chart:
+    def logarithm(value: float) -> float:
+        return math.log10(max(abs(value), _LEAST_IMBALANCE))
+
+    moves = list(enumerate(report.plots.imbalances, 1))
+    allowed = [(number, logarithm(most)) for number, (_, most) in moves]
+    seen = [(number, logarithm(imbalance)) for number, (imbalance, _) in moves]
+    return _chart(
+        "The imbalance of single moves",
+        "Each dot compares the probability flux of a move with that of its reverse. "
+        "It should lie below the dashed line.",
+        ("move", "log₁₀ of the relative difference"),
+        [Series("allowed", allowed, "expected"), _observed(report, "detailed-balance", seen)],
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hmc_conformance.balance.comparison import Gap
 from hmc_conformance.checks.chains.acceptance import Decisions
 from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.experiments.record import Record
@@ -19,8 +20,8 @@ from hmc_conformance.trace.observation import Observation
 _LEVELS = special.ndtr(np.linspace(-3, 3, 41))
 
 
-def plots(evidence: RunEvidence) -> Plots:
-    """The evidence as it grew, and the decisions against α."""
+def plots(evidence: RunEvidence, gaps: list[Gap]) -> Plots:
+    """The evidence as it grew, the decisions against α, and the imbalance of each move."""
     decades = np.log(10)
     histories = [] if "acceptance" in evidence.misread() else evidence.histories()
     decisions = np.zeros((3, 1)) + sum(history.of(Decisions).bins for history in histories)
@@ -29,6 +30,7 @@ def plots(evidence: RunEvidence) -> Plots:
             obligation: [(spent, round(value / decades, 2)) for spent, value in curve]
             for obligation, curve in evidence.curves.items()
         },
+        imbalances=[(gap.relative, gap.relative_tolerance) for gap in gaps],
         threshold=round(evidence.threshold / decades, 2),
         acceptance=[(alpha / n, moved / n, int(n)) for alpha, moved, n in decisions.T if n],
     )

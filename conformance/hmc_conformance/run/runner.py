@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from hmc_conformance.balance.measure import measure
+from hmc_conformance.balance.memory import find_memory
 from hmc_conformance.checks.registry import POINTWISE
 from hmc_conformance.errors import InputError, SamplerError
 from hmc_conformance.evidence.of_run import RunEvidence
@@ -16,6 +18,7 @@ from hmc_conformance.report import Report
 from hmc_conformance.run import rereading, tasks
 from hmc_conformance.run.adapted import DriverSchedule
 from hmc_conformance.run.bias_profile import Trend
+from hmc_conformance.run.exact_balance import BalanceSchedule
 from hmc_conformance.run.figures import figures, plots
 from hmc_conformance.run.kernel_text import describe_kernel
 from hmc_conformance.run.reporting import build_report
@@ -90,6 +93,7 @@ class _Run:
         self._asked = set(self._settings.only or self._settings.claimed.obligations)
         batched = "sample_batch" in (profile.functions or ())
         self._evidence = RunEvidence(profile.plans, self._settings, batched)
+        self._balance = BalanceSchedule(profile, "detailed-balance" in self._evidence.needed)
         self._estimate = KernelEstimate()
         self._dtype: Dtype = self._settings.dtype or "float64"
         self._widened = False
@@ -105,6 +109,8 @@ class _Run:
         self._play(self._schedule.next_rounds(self._evidence, self._spent))
         self._check_pointwise()
         while not self._is_finished():
+            if self._measure_balance():
+                continue
             if not (rounds := self._schedule.next_rounds(self._evidence, self._spent)):
                 break
             self._play(rounds)
@@ -119,7 +125,7 @@ class _Run:
             self._settings,
             versions=self._profile.versions,
             functions=self._profile.functions,
-            findings=self._evidence.findings(),
+            findings=[*self._balance.passes(), *self._evidence.findings()],
             transitions=self._spent,
             traceable=self._traceable,
             audited=self._audited,
@@ -127,8 +133,8 @@ class _Run:
             schedule=schedule,
             bounds=self._evidence.bounds(),
             warmed=self._warmed,
-            notes=[*schedule.notes, *[_WIDENED] * self._widened],
-            plots=plots(self._evidence),
+            notes=[*schedule.notes, *self._balance.notes(), *[_WIDENED] * self._widened],
+            plots=plots(self._evidence, self._balance.gaps),
             kernel=describe_kernel(self._estimate, self._evidence.shared()),
         )
 
@@ -185,6 +191,22 @@ class _Run:
             self._sampler_seconds += seconds
             if finding.status == "fail" and self._settings.fail_fast and self._is_finished():
                 break
+
+    def _measure_balance(self) -> bool:
+        """Of one move, if it is time to."""
+        attempt = self._balance.next_attempt(self._spent, self._dtype)
+        if attempt is None:
+            return False
+        measurement = next(self._executor.map(measure, [attempt]))
+        self._balance.add(attempt, measurement)
+        self._spent += measurement.calls
+        self._sampler_seconds += measurement.seconds
+        if self._balance.needs_confirming:
+            memory = next(self._executor.map(find_memory, [attempt]))
+            self._spent += memory.calls
+            if failure := self._balance.confirm(memory):
+                self._evidence.add_pointwise(failure)
+        return True
 
     def _play(self, rounds: list[Round]) -> None:
         open_checks = {batch: self._evidence.open_checks(batch) for batch in (False, True)}

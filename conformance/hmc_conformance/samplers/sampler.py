@@ -77,12 +77,15 @@ class Sampler:
         num_draws: int,
         rng: np.random.Generator,
         trace: list[bytes] | None = None,
+        visited: list[bytes] | None = None,
     ) -> Floats:
         """One chain from a start of shape (d,), or a batch from starts of shape (chains, d)."""
         function = "sample" if start.ndim == 1 else "sample_batch"
         self.transitions += num_draws * (start.size // problem.dimension)
         shape = (*start.shape[:-1], num_draws, problem.dimension)
-        return self._call(function, problem, [shape], start.copy(), num_draws, rng, trace=trace)[0]
+        return self._call(
+            function, problem, [shape], start.copy(), num_draws, rng, trace=trace, visited=visited
+        )[0]
 
     def sample_adapted(
         self,
@@ -115,8 +118,9 @@ class Sampler:
         shapes: list[tuple[int, ...]],
         *arguments: Any,
         trace: list[bytes] | None = None,
+        visited: list[bytes] | None = None,
     ) -> list[Floats]:
-        handout = problem.handout.restored(trace)
+        handout = problem.handout.restored(trace, visited)
         # The arguments are copied, because the adapter may overwrite them.
         given = tuple(map(copy.copy, arguments[:2]))
         with self._guard(function, problem.name), self._timed():

@@ -112,7 +112,7 @@ def test_state_that_is_carried_into_a_call_which_goes_on_from_the_last_is_still_
 
 
 def test_tails_that_are_cut_off_show_in_the_draws_alone():
-    report = check(adapter("NoiseClipped"), claim="reversible", fail_fast=True)
+    report = check(adapter("NoiseClipped"), claim="reversible", trace=False, fail_fast=True)
     assert report["stationarity"].summary.startswith("The draws have the wrong shape.")
 
 

@@ -32,7 +32,7 @@ def test_the_search_finds_the_target_acceptance_at_any_scale(best, highest_rate,
     search = StepSearch()
     for turn in range(40):
         step = search.spread(turn) if turn % 4 == 3 else search.tuned()
-        count = 4 + 10 * turn
+        count = 30 + 10 * turn
         moves = rng.binomial(count, rate(step))
         search.add(step, ChainStats(count, count - moves, moves))
     assert rate(search.tuned()) / highest_rate == pytest.approx(TARGET_ACCEPTANCE, abs=0.25)
