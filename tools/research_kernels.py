@@ -326,6 +326,49 @@ def random_order(k, x, chance=0.5):
     return k.accept(x, y, k.energy(x, p) - k.energy(y, r))
 
 
+def shuffled_scan(k, x):
+    """Metropolis within Gibbs, in a random order."""
+    for index in k.rng.permutation(len(x)):
+        y = x + k.step * k.rng.standard_normal() * np.eye(len(x))[index]
+        x = k.accept(x, y, k.potential(x) - k.potential(y))
+    return x
+
+
+def second_try_on_a_line(k, x):
+    """Delayed rejection along one coordinate, with a ghost (Green and Mira 2001)."""
+    axis = np.eye(len(x))[k.rng.integers(len(x))]
+    first = 3 * k.step * k.rng.standard_normal() * axis
+
+    def alpha(x, move):
+        return np.exp(min(0, np.nan_to_num(k.potential(x) - k.potential(x + move), nan=-np.inf)))
+
+    chance = alpha(x, first)
+    if k.rng.random() < chance:
+        return x + first
+    y = x + k.step * k.rng.standard_normal() * axis
+    log_ratio = k.potential(x) - k.potential(y) - np.log1p(-chance)
+    return k.accept(x, y, log_ratio + np.log1p(-alpha(y, -first)))
+
+
+def elliptical_slice(k, x):
+    """Murray, Adams and MacKay (2010), with a prior of N(0, 4I)."""
+
+    def log_likelihood(y):
+        return y @ y / 8 - k.potential(y)
+
+    other = 2 * k.normal(x)
+    level = log_likelihood(x) + np.log(k.rng.random())
+    angle = k.rng.uniform(0, 2 * np.pi)
+    bracket = [angle - 2 * np.pi, angle]
+    for _ in range(100):
+        y = x * np.cos(angle) + other * np.sin(angle)
+        if log_likelihood(y) > level:
+            return y
+        bracket[int(angle > 0)] = angle
+        angle = k.rng.uniform(*bracket)
+    return x
+
+
 VALID = {
     **{f"HMC, {name}": Kernel(hmc, decision=name) for name in DECISIONS},
     "jittered HMC": Kernel(hmc, jitter=0.3),
@@ -350,6 +393,9 @@ VALID = {
     "uniform random walk": Kernel(random_walk, law="uniform"),
     "multiple try": Kernel(multiple_try),
     "random order": Kernel(random_order),
+    "shuffled scan": Kernel(shuffled_scan),
+    "second try on a line": Kernel(second_try_on_a_line),
+    "elliptical slice": Kernel(elliptical_slice),
 }
 
 # Each has the causes that would be true of it.

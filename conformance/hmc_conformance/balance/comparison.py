@@ -219,6 +219,9 @@ class Comparison:
         calls = [course.call for way in ways for course in way.arriving]
         if not self._is_settled or any(call.num_normals > len(noise.normals) for call in calls):
             return False
+        # Later choices, such as the order of a scan, may give other paths that were not tried.
+        if self._leapfrog_noise is None and any(map(self._branches, ways)):
+            return False
         if self.retracing():
             return True
         # A proposal that is folded at a wall has other ways, by the wall's mirror images.
@@ -230,6 +233,14 @@ class Comparison:
         return (
             bool(self.back.reaching) and self._is_affine(self.forth) and self._is_affine(self.back)
         )
+
+    def _branches(self, way: Way) -> bool:
+        """Whether two courses that begin alike differ by the move's last point."""
+        first = self._forward.path[0]
+        last = self._forward.path[-1]
+        paths = [each.call.points for each in way.courses if last < len(each.call.points) - 1]
+        beginnings = {points[first].tobytes() for points in paths}
+        return len({points[[first, last]].tobytes() for points in paths}) > len(beginnings)
 
     def _is_affine(self, direction: Direction) -> bool:
         move = direction.move

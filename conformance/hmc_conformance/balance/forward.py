@@ -75,16 +75,20 @@ def forward_move(kernel: ScriptedKernel, call: Call) -> Forward:
     path = np.flatnonzero(slopes.any(axis=(1, 2))).tolist()
     z = noise.of(call.variates)
 
-    def fixes_noise(places: list[int]) -> bool:
+    def rank(rows: Floats) -> int:
         tolerance = max(_RANK_TOLERANCE, _RANK_ERRORS * np.sqrt(kernel.rounding))
-        return bool(
-            np.linalg.matrix_rank(np.vstack(list(slopes[places])), rtol=tolerance) == len(z)
-        )
+        return int(np.linalg.matrix_rank(rows, rtol=tolerance))
 
-    if fixes_noise([end]):
+    # The last two points show the way back only if they could not have been just any two. So there
+    # must be too few variates for that, and not because the move keeps to a line or a plane.
+    are_constrained = (
+        len(z) < 2 * dimension
+        and rank(slopes[end]) == dimension
+        and rank(call.points[path[-2:]] - call.start) == 2
+    )
+    if rank(slopes[end]) == len(z):
         move = Move(kernel, noise, call.start, call.points[[end]])
-    # Any two points could be reached by 2d variates, so that would not show the way back.
-    elif len(z) < 2 * dimension and fixes_noise(path[-2:]):
+    elif are_constrained and rank(np.vstack(list(slopes[path[-2:]]))) == len(z):
         move = Move(kernel, noise, call.start, call.points[path[-2:]])
     elif kernel.same(kernel(call.start, noise.into(call.variates, 2 * z)).draw, call.draw):
         move = Move(kernel, noise, call.start, call.points[[end]], float(norm(z)))

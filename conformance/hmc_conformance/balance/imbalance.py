@@ -10,7 +10,7 @@ from hmc_conformance.balance.comparison import Gap
 from hmc_conformance.causes import CauseId
 
 # A form must give each imbalance to within its error, and this fraction of its size.
-_MISFIT = 1e-3
+_MISFIT = 1e-5
 
 
 class Side(NamedTuple):

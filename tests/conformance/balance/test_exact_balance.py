@@ -22,6 +22,9 @@ UNREAD = {
     "HMC, two uniforms",
     "Student momentum",
     "multiple try",
+    "shuffled scan",
+    "second try on a line",
+    "elliptical slice",
 }
 MISSED = {"Barker, wrong sign", "multiple try, wrong reference"}
 
