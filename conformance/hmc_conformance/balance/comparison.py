@@ -11,6 +11,7 @@ import numpy as np
 
 from hmc_conformance.balance.flux import Move, Way, forward_slopes
 from hmc_conformance.balance.forward import Forward, leapfrog_noise
+from hmc_conformance.balance.kernel import Call
 from hmc_conformance.balance.script import UnreadableError, Variates
 from hmc_conformance.numerics import norm
 from hmc_reference.arithmetic import Floats
@@ -27,6 +28,9 @@ _MOST_OPENINGS = 8
 _SAME_NOISE = 100
 # A point that is within this many times that distance may be meant for the same one.
 _NEAR_MISS = 300
+# The force is constant if it differs by under this fraction at points that are so many steps apart.
+_SAME_FORCE = 1e-9
+_APART = 0.01
 # A move counts as affine in its noise if it is so at this many other values.
 _AFFINE_TRIALS = 2
 
@@ -219,6 +223,10 @@ class Comparison:
         calls = [course.call for way in ways for course in way.arriving]
         if not self._is_settled or any(call.num_normals > len(noise.normals) for call in calls):
             return False
+        if any(
+            map(self._has_constant_force, (course.call for way in ways for course in way.courses))
+        ):
+            return False
         # Later choices, such as the order of a scan, may give other paths that were not tried.
         if self._leapfrog_noise is None and any(map(self._branches, ways)):
             return False
@@ -233,6 +241,13 @@ class Comparison:
         return (
             bool(self.back.reaching) and self._is_affine(self.forth) and self._is_affine(self.back)
         )
+
+    def _has_constant_force(self, call: Call) -> bool:
+        """Under one the leapfrog is exact, so paths with different steps can end at one point."""
+        points = np.vstack([call.start, call.points])
+        gradients = self._kernel.gradient(points)
+        are_alike = norm(gradients[:, None] - gradients) <= _SAME_FORCE * norm(gradients)
+        return bool((are_alike & (norm(points[:, None] - points) > _APART)).any())
 
     def _branches(self, way: Way) -> bool:
         """Whether two courses that begin alike differ by the move's last point."""

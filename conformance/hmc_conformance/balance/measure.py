@@ -25,9 +25,9 @@ _TRIES = 5
 # A start in the tails is this much further from another draw than a draw is.
 _TAIL = 0.5
 # A call is repeated up to this many times, to see that nothing but the script decides it.
-_MOST_REPEATS = 30
+_MOST_REPEATS = 20
 # The repeats would have shown a hidden accept step, but for a chance of exp(-this) in each move.
-_REPEAT_EVIDENCE = 7
+_REPEAT_EVIDENCE = 5
 # An outcome and its complement are both seen whole if each has at least this probability.
 _WIDE = 0.15
 HIDDEN_RANDOMNESS = (
@@ -101,7 +101,6 @@ def _measure(session: Session, attempt: Attempt) -> Measurement:
     if gap.is_closed:
         return Measurement(gap=gap)
     forth, back = comparison.counterparts()
-    _repeat(kernel, forth if gap.relative < 0 else back, gap)
     imbalance = Imbalance(
         problem.name,
         problem.step_size,
@@ -111,6 +110,7 @@ def _measure(session: Session, attempt: Attempt) -> Measurement:
         is_retraced=bool(comparison.retracing()) or not comparison.has_inside,
         floats=_floats(comparison.forth.ways + comparison.back.ways),
     )
+    _repeat(kernel, imbalance, [forth[0], back[0]])
     return Measurement(imbalance=imbalance)
 
 
@@ -121,17 +121,21 @@ def _starts(problem: Problem, in_tails: bool, rng: np.random.Generator) -> Float
     return np.where(is_usable[:, None], further, points)
 
 
-def _repeat(kernel: ScriptedKernel, heavier: list[Way], gap: Gap) -> None:
-    """An accept step that draws from another generator would stop this move now and then."""
-    course = next(course for way in heavier for course in way.arriving)
-    needed = _REPEAT_EVIDENCE / abs(gap.relative)
-    # A small imbalance would take too many, so it counts only if the script has made a decision.
-    if needed > _MOST_REPEATS and not course.call.num_uniforms:
-        raise UnreadableError
-    count = needed if needed <= _MOST_REPEATS else 1
-    for _ in range(int(count)):
-        again = kernel.afresh(course.call.start, course.call.variates)
-        if not np.array_equal(again.draw, course.call.draw):
+def _repeat(kernel: ScriptedKernel, imbalance: Imbalance, ways: list[Way]) -> None:
+    """An accept step that draws from another generator would go the other way now and then.
+
+    To mimic the imbalance, it would do so at least as often as the lesser of these two chances.
+    """
+    calls = [course.call for way in ways for course in (way.arriving or way.courses)[:1]]
+    chance = min(abs(imbalance.gap.relative), imbalance.needed)
+    count = np.divide(_REPEAT_EVIDENCE, chance)
+    if count > _MOST_REPEATS:
+        # That would take too many, so the move counts only if the script has made a decision.
+        if not any(call.num_uniforms for call in calls):
+            raise UnreadableError
+        count = 1
+    for call in calls * int(count):
+        if not np.array_equal(kernel.afresh(call.start, call.variates).draw, call.draw):
             raise UnscriptableError(HIDDEN_RANDOMNESS)
 
 

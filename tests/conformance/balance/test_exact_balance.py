@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import special
 
 from hmc_conformance import Problem, Report, check, replay
 from hmc_conformance.catalogue import ENTRIES
@@ -102,6 +103,13 @@ def test_float32(name, status):
 def test_a_step_that_barely_follows_the_state_shows_no_imbalance():
     """Its way back is within rounding of the leapfrog's, which does not return."""
     report = run(KERNELS["Kernel"](KERNELS["local_mala"], power=1e-5))
+    assert scripted(report).status == "pass"
+
+
+@pytest.mark.parametrize("name", ["delayed rejection", "adaptive step"])
+def test_paths_that_meet_under_a_constant_force_show_no_imbalance(name):
+    huber = Functions(2, lambda q: special.huber(0.5, q).sum(), lambda q: q.clip(-0.5, 0.5))
+    report = run(VALID[name], problems=[Problem(huber, 2, 1)], budget=3000)
     assert scripted(report).status == "pass"
 
 
