@@ -54,7 +54,7 @@ def test_replicates_catch_faults_without_the_trace(name):
 def test_most_faults_get_the_right_cause_and_none_a_wrong_one(claim):
     faults = named(
         lambda e: claim_for(e, e.family) == claim and e.kind in ("biased", "slip") and e.causes
-    )[::3]
+    )[::2]
     found = {name: check(ENTRIES[name].adapter, claim=claim, budget=8000).causes for name in faults}
     for name, causes in found.items():
         assert {cause.id for cause in causes} <= set(ENTRIES[name].causes), name
@@ -124,7 +124,9 @@ def test_each_obligation_alone_rejects_a_broken_sampler(obligation):
     ],
 )
 def test_a_failure_says_which_alternative_fits(name, claim, obligation, words):
-    report = check(ENTRIES[name].adapter, claim=claim, only=obligation, budget=8000)
+    # Without the trace no single move is computed, so it is the chains that fail.
+    trace = claim != "reversible"
+    report = check(ENTRIES[name].adapter, claim=claim, only=obligation, budget=8000, trace=trace)
     assert words in report[obligation].summary
 
 

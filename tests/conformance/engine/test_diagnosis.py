@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hmc_conformance import Problem, check, checks
+from hmc_conformance import Problem, balance, check, checks
 from hmc_conformance.catalogue import ENTRIES
 from hmc_conformance.catalogue.hooks import with_hooks
 from hmc_conformance.catalogue.nuts import NUTS
@@ -35,7 +35,11 @@ def causes(adapter, budget=1500, **settings):
 
 
 def test_every_cause_is_a_row_of_the_table_or_the_hint_of_a_check():
-    sources = Path(checks.__file__).parent.rglob("*.py")
+    sources = [
+        path
+        for package in (checks, balance)
+        for path in Path(package.__file__).parent.rglob("*.py")
+    ]
     trees = [ast.parse(path.read_text(encoding="utf-8")) for path in sources]
     nodes = (node for tree in trees for node in ast.walk(tree))
     hinted = {node.value for node in nodes if isinstance(node, ast.Constant)} & set(CAUSES)
