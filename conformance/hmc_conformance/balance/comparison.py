@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmc_conformance.balance.flux import Move, Way, forward_slopes
-from hmc_conformance.balance.forward import Forward, leapfrog_noise
+from hmc_conformance.balance.forward import MOST_POINTS, Forward, leapfrog_noise
 from hmc_conformance.balance.kernel import Call
 from hmc_conformance.balance.script import UnreadableError, Variates
 from hmc_conformance.numerics import norm
@@ -244,7 +244,7 @@ class Comparison:
 
     def _has_constant_force(self, call: Call) -> bool:
         """Under one the leapfrog is exact, so paths with different steps can end at one point."""
-        points = np.vstack([call.start, call.points])
+        points = np.vstack([call.start, call.points[:MOST_POINTS]])
         gradients = self._kernel.gradient(points)
         are_alike = norm(gradients[:, None] - gradients) <= _SAME_FORCE * norm(gradients)
         return bool((are_alike & (norm(points[:, None] - points) > _APART)).any())

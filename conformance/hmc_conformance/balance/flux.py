@@ -135,7 +135,7 @@ class Move:
                 float(norm(residual)), 0.1
             ):
                 return z, bool(norm(residual) < self.kernel.tolerance)
-            step *= min(1, _LONGEST_STEP / float(norm(step)))
+            step /= max(1, float(norm(step)) / _LONGEST_STEP)
             z = z + step
             change = miss(z) - residual
             slopes = slopes + np.outer(change - slopes @ step, step) / (step @ step)

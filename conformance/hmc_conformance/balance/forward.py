@@ -13,7 +13,7 @@ from hmc_reference.arithmetic import Floats
 # Beyond the dimension, a call may use this many continuous variates.
 _MOST_EXTRA_VARIATES = 6
 # A call that evaluates more points than this is too slow to follow.
-_MOST_POINTS = 300
+MOST_POINTS = 300
 # A singular value under this fraction of the largest, or so many times its error, counts as 0.
 _RANK_TOLERANCE = 1e-4
 _RANK_ERRORS = 30
@@ -52,7 +52,7 @@ def forward_move(kernel: ScriptedKernel, call: Call) -> Forward:
     used = Noise(list(range(call.num_normals)), floats)
     if (
         not 0 < call.num_normals + len(floats) <= dimension + _MOST_EXTRA_VARIATES
-        or end > _MOST_POINTS
+        or end > MOST_POINTS
     ):
         raise UnreadableError
 

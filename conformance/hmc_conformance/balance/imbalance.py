@@ -119,7 +119,7 @@ _SCALED_FORMS: dict[CauseId, Form] = {
 @np.errstate(all="ignore")
 def cause(imbalances: Sequence[Imbalance]) -> CauseId | None:
     """The first that explains every move that has a way back."""
-    returning = [each for each in imbalances if each.is_retraced and each.back.probability]
+    returning = [each for each in imbalances if each.is_retraced and each.gap.backward]
     if not returning:
         return "no-way-back"
     if not all(each.forth.is_only_way and each.back.is_only_way for each in returning):

@@ -68,7 +68,8 @@ def measure(session: Session, attempt: Attempt) -> Measurement:
         found = _measure(session, attempt)
     except UnscriptableError as error:
         found = Measurement(unscriptable=str(error))
-    except UnreadableError, np.linalg.LinAlgError:
+    except UnreadableError, ArithmeticError, ValueError:
+        # The last two come from a path that has blown up, or from a singular derivative.
         found = Measurement()
     except SamplerError:
         found = Measurement(raised=True)
