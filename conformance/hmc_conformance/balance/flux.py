@@ -131,9 +131,8 @@ class Move:
             if not np.isfinite(slopes).all():
                 return None
             step = np.linalg.lstsq(slopes, -residual)[0]
-            if is_fresh and norm(slopes @ step) < self.kernel.tolerance * max(
-                float(norm(residual)), 0.1
-            ):
+            least_gain = self.kernel.tolerance * max(float(norm(residual)), 0.1)
+            if is_fresh and norm(slopes @ step) < least_gain:
                 return z, bool(norm(residual) < self.kernel.tolerance)
             step /= max(1, float(norm(step)) / _LONGEST_STEP)
             z = z + step
@@ -148,14 +147,15 @@ class Move:
         """If no course reaches the move's points, its Jacobian is NaN."""
         kernel = self.kernel
         enumeration = Enumeration(kernel, self.noise.uniforms, self.is_proposed_by, thorough)
-        courses = enumeration.courses(self.call(variates, z))
+        call = self.call(variates, z)
+        courses = enumeration.courses(call)
         reaching = [course for course in courses if self.is_proposed_by(course.call)]
         arriving = [each for each in reaching if kernel.same(each.call.draw, self.through[-1])]
         log_jacobian = np.nan
         error = 0.0
         if reaching:
             # The call in hand comes first, since its slopes may be known.
-            given = [each for each in reaching if each.call is self.call(variates, z)]
+            given = [each for each in reaching if each.call is call]
             log_jacobian, error = self._log_jacobian((given or reaching)[0].call, z, thorough)
         return Way(z, courses, arriving, kernel.potential(self.start), log_jacobian, error)
 
@@ -191,12 +191,8 @@ class Move:
         return float(logs[0]), float(_SAFETY * (np.ptp(logs) + by_missing))
 
 
-def forward_step(rounding: float) -> float:
-    return float(max(_FORWARD_STEP, np.sqrt(rounding)))
-
-
 def forward_slopes(function: Callable[[Floats], Floats], point: Floats, rounding: float) -> Floats:
-    step = forward_step(rounding)
+    step = float(max(_FORWARD_STEP, np.sqrt(rounding)))
     shifted = np.array([function(point + shift) for shift in step * np.eye(len(point))])
     return np.asarray((shifted - function(point)).T / step)
 
