@@ -52,8 +52,8 @@ def valid(seeds: int, budget: int) -> None:
 def measured(adapter: object, seed: int, budget: int) -> list[Gap]:
     """The check alone, with no chains beside it."""
     session = Session.of_adapter(adapter, Settings(seed=seed, budget=budget), None, lambda _: None)
-    schedule = BalanceSchedule(session.profile(), is_needed=True)
-    while attempt := schedule.next_attempt(budget // 2, "float64"):
+    schedule = BalanceSchedule(session.profile())
+    while attempt := schedule.next_attempt(budget // 2, "float64", has_audit=False):
         schedule.add(attempt, measure(session, attempt))
     return schedule.gaps
 

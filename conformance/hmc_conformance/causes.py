@@ -42,6 +42,8 @@ CAUSES: dict[CauseId, str] = {
     "hastings-term": "The proposal's density is missing from the accept step, or is wrong.",
     "non-finite-accepted": "A proposal whose energy is not finite is accepted.",
     "accept-factor": "The acceptance ratio is off by a constant factor.",
+    "accept-ratio": "The acceptance ratio is not the density of the reverse over the move's. "
+    "Hold it against the law of each variate, and see that the proposal is its own inverse.",
     "noise-energy": "The accept step gives the momentum, or other noise, another energy than the "
     "law that it is drawn from. See its scale, and the kinetic energy.",
     "jacobian": "The accept step leaves out how the move changes volume, or has that term wrong.",

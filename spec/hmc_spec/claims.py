@@ -21,6 +21,7 @@ class Claim(NamedTuple):
     """`audit` is what a trace shows of a `trajectory` of that kind: together, the whole kernel.
 
     `fatal`: the draws cannot be trusted if one of these fails in the long run.
+    `if_stateless`: these hold only of a sampler that keeps no state, such as a momentum.
     `fixed_step`: the sampler uses the problem's step size as it is.
     `weaker`: the claims that a valid sampler may still meet if it is not this, strongest first.
     """
@@ -34,11 +35,13 @@ class Claim(NamedTuple):
     fixed_step: bool = False
     weaker: tuple[ClaimName, ...] = ()
     budget: int = 250_000
+    if_stateless: tuple[str, ...] = ()
 
     @property
     def obligations(self) -> list[str]:
         """In the order of the proof."""
-        return [name for name in OBLIGATIONS if name in (*self.audit, *self.others)]
+        own = (*self.audit, *self.others, *self.if_stateless)
+        return [name for name in OBLIGATIONS if name in own]
 
     def is_audited_by(self, passed: Collection[str]) -> bool:
         """Whether those obligations are the whole of a kernel, which has just one ending."""
@@ -49,7 +52,9 @@ class Claim(NamedTuple):
 
     def after_warm_up(self) -> Claim:
         """The claim on a driver, which chooses its own starts, step size, length and mass."""
-        return self._replace(others=_OF_A_DRIVER, fixed_step=False, weaker=(), budget=10_000)
+        return self._replace(
+            others=_OF_A_DRIVER, fixed_step=False, weaker=(), budget=10_000, if_stateless=()
+        )
 
     def closure(self, asked: Collection[str]) -> frozenset[str]:
         """Those obligations, and all that their results rest on."""
@@ -125,6 +130,7 @@ _CLAIMS = [
         ),
         trajectory="any",
         weaker=("invariant",),
+        if_stateless=("detailed-balance",),
     ),
     Claim(
         "reversible",

@@ -78,7 +78,7 @@ KERNELS = {
 }
 
 
-def stepper(kernel: Kernel, dtype: str, problem: Any, rng_seed: int = 0) -> Any:
+def stepper(kernel: Kernel, dtype: str, problem: Any) -> Any:
     target = target_of(problem, dtype)
     with pytensor.config.change_flags(floatX=dtype), target.model:
         step = kernel.build(
@@ -89,7 +89,7 @@ def stepper(kernel: Kernel, dtype: str, problem: Any, rng_seed: int = 0) -> Any:
             adapt_step_size=False,
             logp_dlogp_func=target.compiled,
             initial_point=target.origin,
-            rng=rng_seed,
+            rng=0,
         )
     step.stop_tuning()
     return step
@@ -98,7 +98,9 @@ def stepper(kernel: Kernel, dtype: str, problem: Any, rng_seed: int = 0) -> Any:
 def sample(
     kernel: Kernel, dtype: str, problem: Any, start: Any, num_draws: int, rng: np.random.Generator
 ) -> Any:
-    step = stepper(kernel, dtype, problem, int(rng.integers(2**63)))
+    step = stepper(kernel, dtype, problem)
+    # The constructor would copy the generator, and a copy cannot be scripted.
+    step.rng = step.potential.rng = rng
     point = {"q": start.astype(dtype)}
     draws = np.empty((num_draws, len(start)), dtype)
     with pytensor.config.change_flags(floatX=dtype):

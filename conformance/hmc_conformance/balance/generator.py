@@ -23,7 +23,7 @@ class ScriptedGenerator(np.random.Generator):
 
     def __init__(self, script: Script, seed: int) -> None:
         super().__init__(np.random.PCG64(seed))
-        self._script = script
+        self.script = script
         self._state = self.bit_generator.state
 
     def retire(self) -> bool:
@@ -31,11 +31,15 @@ class ScriptedGenerator(np.random.Generator):
         self.__class__ = _Retired  # type: ignore[assignment]
         return self.bit_generator.state == self._state
 
+    def spawn(self, n_children: int) -> list[Any]:
+        """Children that take turns on one stream are independent too."""
+        return [self] * n_children
+
     # Continuous laws are functions of the script's normals.
 
     def standard_normal(self, size: Any = None, dtype: Any = float, out: Any = None) -> Any:
         shape = _shape(size) if out is None else out.shape
-        values = self._script.normals(math.prod(shape)).reshape(shape).astype(dtype)[()]
+        values = self.script.normals(math.prod(shape)).reshape(shape).astype(dtype)[()]
         if out is None:
             return values
         out[...] = values
@@ -76,7 +80,7 @@ class ScriptedGenerator(np.random.Generator):
 
     def random(self, size: Any = None, dtype: Any = float, out: Any = None) -> Any:
         shape = _shape(size) if out is None else out.shape
-        values = self._each(self._uniform, shape, float if self._script.plain else object)
+        values = self._each(self._uniform, shape, float if self.script.plain else object)
         if out is None:
             return values
         out[...] = values
@@ -133,14 +137,14 @@ class ScriptedGenerator(np.random.Generator):
         return special.ndtr(self.standard_normal(_shape(size, *parameters)))
 
     def _uniform(self) -> Uniform | float:
-        index = self._script.new_uniform()
-        return self._script.as_float(index) if self._script.plain else Uniform(self._script, index)
+        index = self.script.new_uniform()
+        return self.script.as_float(index) if self.script.plain else Uniform(self.script, index)
 
     def _pick(self, weights: Any) -> int:
         totals = np.cumsum(weights)
         if not (np.min(weights) >= 0 and 0 < totals[-1] < np.inf):
             raise ValueError("the probabilities of a choice are not valid")
-        return self._script.cut(self._script.new_uniform(), totals[:-1] / totals[-1])
+        return self.script.cut(self.script.new_uniform(), totals[:-1] / totals[-1])
 
     def _each(self, draw: Callable[[], Any], shape: tuple[int, ...], dtype: Any) -> Any:
         count = math.prod(shape)

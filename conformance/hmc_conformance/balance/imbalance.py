@@ -14,7 +14,10 @@ _MISFIT = 1e-5
 
 
 class Side(NamedTuple):
-    """A move or its reverse. `choices` and `variates` are those of its likeliest course."""
+    """A move or its reverse. `choices` and `variates` are those of its likeliest course.
+
+    It `has_one_weight` if every way of making it has the same noise energy and Jacobian.
+    """
 
     start: list[float]
     probability: float
@@ -23,7 +26,7 @@ class Side(NamedTuple):
     noise_energy: float
     log_jacobian: float
     variates: dict[str, Any]
-    is_only_way: bool
+    has_one_weight: bool
 
 
 class Imbalance(NamedTuple):
@@ -98,6 +101,15 @@ def _earlier_choices(found: Imbalance) -> list[float]:
     return [float(each) for each in np.subtract.outer(back, forth).ravel()]
 
 
+def _ends_as_metropolis(found: Imbalance) -> bool:
+    """Whether both sides end with the same decision, and just one of them is certain of it."""
+    if not (found.forth.choices and found.back.choices):
+        return False
+    forth = found.forth.choices[-1]
+    back = found.back.choices[-1]
+    return forth.line == back.line and (forth.probability == 1) != (back.probability == 1)
+
+
 type Form = Callable[[Imbalance], Any]
 
 # Under each cause, the log of the backward flux over the forward one is one of the form's values.
@@ -122,11 +134,12 @@ def cause(imbalances: Sequence[Imbalance]) -> CauseId | None:
     returning = [each for each in imbalances if each.is_retraced and each.gap.backward]
     if not returning:
         return "no-way-back"
-    if not all(each.forth.is_only_way and each.back.is_only_way for each in returning):
-        return None
+    has_one_weight = all(
+        each.forth.has_one_weight and each.back.has_one_weight for each in returning
+    )
 
     def explains(form: Form, factor: float = 1) -> bool:
-        return all(
+        return has_one_weight and all(
             np.abs(factor * np.array(form(each)) - each.log_ratio).min()
             < each.gap.error / min(each.gap.forward, each.gap.backward)
             + _MISFIT * abs(each.log_ratio)
@@ -143,4 +156,4 @@ def cause(imbalances: Sequence[Imbalance]) -> CauseId | None:
     for name, form in _SCALED_FORMS.items():
         if explains(form, np.divide(largest.log_ratio, form(largest))):
             return name
-    return None
+    return "accept-ratio" if all(map(_ends_as_metropolis, returning)) else None

@@ -30,6 +30,8 @@ _MOST_REPEATS = 20
 _REPEAT_EVIDENCE = 5
 # An outcome and its complement are both seen whole if each has at least this probability.
 _WIDE = 0.15
+# Two ways have the same weight if its logarithms are this close.
+_ALIKE = 1e-5
 HIDDEN_RANDOMNESS = (
     "Calls with the same variates differ. Take every variate from `rng`, and keep no state from "
     "one call to the next."
@@ -155,6 +157,8 @@ def _side(kernel: ScriptedKernel, ways: list[Way]) -> Side:
     arriving = [way for way in ways if way.arriving]
     way = (arriving or ways)[0]
     course = max(way.arriving or way.courses, key=lambda course: course.probability)
+    # A window or a tree may make the move with either sign of the momentum.
+    alike = [each for each in arriving if np.isclose(each.log_weight, way.log_weight, atol=_ALIKE)]
     call = course.call
     variates: dict[str, Any] = {
         "normals": call.variates.normals[: call.num_normals].tolist(),
@@ -162,11 +166,11 @@ def _side(kernel: ScriptedKernel, ways: list[Way]) -> Side:
     }
     return Side(
         kernel.position(call.start).tolist(),
-        way.probability,
+        sum(each.probability for each in alike),
         course.choices,
         way.potential,
         way.noise_energy,
         way.log_jacobian,
         variates,
-        is_only_way=len(arriving) <= 1,
+        has_one_weight=len(alike) == len(arriving),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from hmc_reference.arithmetic import Floats
 
-# A call may draw this many variates of each kind.
+# A transition may draw this many variates of each kind.
 MOST_VARIATES = 512
 # A choice is attributed to the innermost line that is in none of these packages.
 _PLUMBING = (__package__, "numpy", "scipy")
@@ -29,8 +29,9 @@ class Variates(NamedTuple):
     uniforms: Floats
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator) -> Self:
-        return cls(rng.standard_normal(MOST_VARIATES), rng.random(MOST_VARIATES))
+    def drawn(cls, rng: np.random.Generator, transitions: int = 1) -> Self:
+        count = transitions * MOST_VARIATES
+        return cls(rng.standard_normal(count), rng.random(count))
 
     def with_uniform(self, index: int, value: float) -> Self:
         uniforms = self.uniforms.copy()
@@ -60,6 +61,8 @@ class Script:
         self.num_normals = 0
         self.num_uniforms = 0
         self.cuts: list[Cut] = []
+        # Compiled code has no frames, so it sets the line that is about to draw.
+        self.line: str | None = None
         self._intervals: dict[int, tuple[float, float]] = {}
 
     def normals(self, count: int) -> Floats:
@@ -81,7 +84,7 @@ class Script:
         low, high = self.interval(uniform)
         edges = (low, *np.clip(thresholds, low, high).tolist(), high)
         place = int(np.searchsorted(edges[1:-1], self.variates.uniforms[uniform], side="right"))
-        self.cuts.append(Cut(uniform, edges, _calling_line()))
+        self.cuts.append(Cut(uniform, edges, self.line or calling_line()))
         self._intervals[uniform] = edges[place], edges[place + 1]
         return place
 
@@ -89,17 +92,18 @@ class Script:
         value = float(self.variates.uniforms[uniform])
         low, high = self.interval(uniform)
         if low < high:
-            self.cuts.append(Cut(uniform, (low, high), _calling_line(), is_float=True))
+            self.cuts.append(Cut(uniform, (low, high), self.line or calling_line(), is_float=True))
             self._intervals[uniform] = value, value
         return value
 
     def _limit(self, count: int) -> None:
-        if count > MOST_VARIATES:
+        if count > len(self.variates.normals):
             raise UnreadableError
 
 
-def _calling_line() -> str:
+def calling_line(skipping: tuple[str, ...] = ()) -> str:
     frame = sys._getframe()
-    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_PLUMBING):
+    prefixes = tuple(f"{name}." for name in (*_PLUMBING, *skipping))
+    while frame.f_back and f"{frame.f_globals.get('__name__')}.".startswith(prefixes):
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"

@@ -3,6 +3,7 @@
 import inspect
 from annotationlib import Format
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
@@ -12,6 +13,8 @@ import numpy as np
 # This is ten times cheaper than `pure_callback`, which also drops to float32 on JAX's threads.
 from jax.experimental.buffer_callback import buffer_callback
 
+from hmc_conformance.balance.generator import ScriptedGenerator
+from hmc_conformance.bridges._jax_keys import SCRIPTED, key_from, scripted_laws
 from hmc_conformance.bridges.mass import compact
 
 Array = Any
@@ -19,6 +22,8 @@ Step = Callable[[Any, Array], tuple[Any, Array]]
 
 # Most of a run goes to compiling, and most of the rest to callbacks, which no optimiser helps.
 _QUICK_COMPILE = {"xla_backend_optimization_level": 1}
+
+_ORDINARY = "threefry2x32"
 
 _problems: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
 # An exception in a callback is kept here, since JAX keeps only its text.
@@ -98,8 +103,10 @@ def sampler(
         vmap_method="expand_dims",
     )
 
-    def chain(problem: Traceable, start: Array, seed: Array, num_draws: Array) -> Any:
-        first_key, key = jax.random.split(_key(seed))
+    def chain(
+        problem: Traceable, start: Array, seed: Array, num_draws: Array, impl: Any = _ORDINARY
+    ) -> Any:
+        first_key, key = jax.random.split(jax.random.wrap_key_data(seed, impl=impl))
         first, step = kernel(problem, start, first_key) if keyed else kernel(problem, start)
 
         def advance(i: Array, last: tuple[Any, Array]) -> tuple[Any, Array]:
@@ -112,11 +119,15 @@ def sampler(
 
     one = compiled(chain, dtype)
     batch = compiled(jax.vmap(chain, (None, 0, 0, None)), dtype)
+    scripted = compiled(scripted_laws()(partial(chain, impl=SCRIPTED)), dtype)
 
     def sample(problem: Any, start: Array, num_draws: int, rng: np.random.Generator) -> Array:
         draws.clear()
-        seed = _seeds(rng, *start.shape[:-1])
-        (one if start.ndim == 1 else batch)(problem, start, seed, int(num_draws))
+        if isinstance(rng, ScriptedGenerator):
+            scripted(problem, start, key_from(rng), int(num_draws))
+        else:
+            seed = _seeds(rng, *start.shape[:-1])
+            (one if start.ndim == 1 else batch)(problem, start, seed, int(num_draws))
         return np.stack(draws, axis=-2)
 
     return sample
@@ -129,7 +140,7 @@ def driver(run: Callable[..., Any], dtype: str | None = None) -> Callable[..., A
     """
 
     def seeded(problem: Traceable, counts: tuple[int, int], seed: Array, *arrays: Array) -> Any:
-        return run(problem, *counts, _key(seed), *arrays)
+        return run(problem, *counts, jax.random.wrap_key_data(seed, impl=_ORDINARY), *arrays)
 
     jitted = compiled(seeded, dtype, static_argnames="counts")
 
@@ -151,10 +162,6 @@ def _requires_third_argument(function: Callable[..., Any]) -> bool:
 
 def _seeds(rng: np.random.Generator, *shape: int) -> Array:
     return rng.integers(2**32, size=(*shape, 2), dtype=np.uint32)
-
-
-def _key(seed: Array) -> Array:
-    return jax.random.wrap_key_data(seed, impl="threefry2x32")
 
 
 def _problem(handle: Array) -> Any:

@@ -101,8 +101,12 @@ def _hints(run: FailedRun) -> list[Cause]:
 
 
 def _sure_hints(run: FailedRun) -> list[Cause]:
-    """A wrong integrator can freeze a chain too, so that hint waits until nothing has fitted."""
-    return [cause for cause in _hints(run) if cause.id != "frozen"]
+    """Two kinds wait until nothing has fitted.
+
+    A wrong integrator can freeze a chain too, and a fit says more than the form of an imbalance.
+    """
+    sure = replace(run, failures=[each for each in run.failures if each.method != "scripted"])
+    return [cause for cause in _hints(sure) if cause.id != "frozen"]
 
 
 def _layout(run: FailedRun) -> list[Cause]:

@@ -56,8 +56,10 @@ def false_alarm_shares(obligations: Collection[str], absent: Collection[Need]) -
 
 class RunEvidence:
     def __init__(self, plans: Sequence[Plan], settings: Settings, batched: bool) -> None:
-        self._obligations = settings.claimed.obligations
-        self.needed = settings.claimed.closure(settings.only or self._obligations)
+        claim = settings.claimed
+        # Chains show the sampler with whatever state it keeps, so they cannot test the others.
+        self._obligations = [name for name in claim.obligations if name not in claim.if_stateless]
+        self.needed = claim.closure(settings.only or self._obligations) & {*self._obligations}
         # The weights owe nothing to the schedule, so a change to that is no change to the test.
         places = {POOL: _POOL_WEIGHT}
         for plan in plans:

@@ -4,6 +4,7 @@ If it does not, each draw is made as a call's first is. There is then no hidden 
 begin out of equilibrium, so an error in chains from exact starts is the kernel's own.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Resume(NamedTuple):
     chains: int
     draws: int
     batch: bool
+    generator: Callable[[int], np.random.Generator] = np.random.default_rng
 
     def run(self, session: Session, rng: np.random.Generator) -> Record:
         before = session.sampler.transitions
@@ -48,11 +50,11 @@ class Resume(NamedTuple):
         seeds = rng.integers(2**63, size=len(calls))
         wholes = []
         for start, seed in zip(calls, seeds, strict=True):
-            draws = sample(problem, start, self.draws, np.random.default_rng(seed))
+            draws = sample(problem, start, self.draws, self.generator(seed))
             wholes.append(np.concatenate([start[None], np.moveaxis(draws, -2, 0)]))
         if np.diff(wholes, axis=1)[:, 1:].any(axis=-1).sum() < _FEWEST_MOVES:
             return False
-        generators = list(map(np.random.default_rng, seeds))
+        generators = list(map(self.generator, seeds))
         # The calls take turns, in case a sampler goes on from where its last call ended.
         return all(
             np.array_equal(sample(problem, whole[draw], 1, own_rng)[..., 0, :], whole[draw + 1])

@@ -16,6 +16,13 @@ from hmc_conformance.settings import Dtype
 FRACTION = 3 / 4
 MOST_CALLS = 2000
 BUDGET_FRACTION = 1 / 3
+# An audit finds most faults sooner, so it has so many transitions first and then most of the calls.
+AUDIT_HEAD_START = 300
+FRACTION_BESIDE_AN_AUDIT = 1 / 4
+# With no exact draws a pass rests on this check. It then has this many calls, and so many moves
+# must balance.
+MOST_CALLS_ALONE = 20_000
+FEWEST_MOVES = 50
 # One move may take this many calls.
 CALLS_FOR_A_MOVE = 600
 # Each call is cheapest in few dimensions and steps, so those problems are used if there are any.
@@ -38,15 +45,18 @@ COARSE_FRACTION = 1 / 4
 
 
 class BalanceSchedule:
-    def __init__(self, profile: Profile, is_needed: bool) -> None:
+    def __init__(self, profile: Profile) -> None:
         settings = profile.settings
-        is_claimed = "detailed-balance" in settings.claimed.fatal and not settings.claimed.audit
-        is_live = profile.functions is not None and not settings.adapted
+        claim = settings.claimed
+        is_asked = "detailed-balance" in claim.closure(settings.only or claim.obligations)
         self._problems = _chosen(profile.plans)
         self._is_open = bool(
-            is_needed and is_claimed and is_live and settings.trace and self._problems
+            is_asked and profile.functions is not None and settings.trace and self._problems
         )
-        self._budget = settings.budget or settings.claimed.budget
+        self._budget = settings.budget or claim.budget
+        self._has_exact_draws = any(plan.exact for plan in profile.plans)
+        self._may_keep_state = "detailed-balance" in claim.if_stateless
+        self._is_stateless: bool | None = None
         self._numbers = itertools.count()
         self._calls = 0
         self._unread = 0
@@ -66,11 +76,15 @@ class BalanceSchedule:
         seen = {line for each in self._suspects for line, is_seen in each.floats.items() if is_seen}
         return [each for each in self._suspects if seen >= each.floats.keys()]
 
-    def next_attempt(self, spent: int, dtype: Dtype) -> Attempt | None:
+    def next_attempt(self, spent: int, dtype: Dtype, has_audit: bool) -> Attempt | None:
         """After one imbalance it goes on for twice as long, to find another."""
-        allowed = min(MOST_CALLS, BUDGET_FRACTION * self._budget) * (1 + bool(self._imbalances))
+        most = MOST_CALLS if self._has_exact_draws or has_audit else MOST_CALLS_ALONE
+        allowed = min(most, BUDGET_FRACTION * self._budget) * (1 + bool(self._imbalances))
         left = self._budget - spent - memory.MOST_CALLS
-        is_due = self._calls <= FRACTION * spent or self._imbalances
+        share = FRACTION * spent
+        if has_audit:
+            share = FRACTION_BESIDE_AN_AUDIT * (spent - AUDIT_HEAD_START)
+        is_due = self._calls <= share or self._imbalances
         if not (self._is_open and is_due and self._calls < allowed and left > 0):
             return None
         number = next(self._numbers)
@@ -96,11 +110,19 @@ class BalanceSchedule:
         self._is_open = not self._unscriptable and bool(self.gaps or self._unread < PATIENCE)
 
     @property
-    def needs_confirming(self) -> bool:
+    def needs_memory(self) -> bool:
+        """Whether a result waits on the test for hidden state."""
+        pass_waits = self._closed and (self._may_keep_state or not self._has_exact_draws)
+        return self._is_open and bool(
+            self._is_refuted or (pass_waits and self._is_stateless is None)
+        )
+
+    @property
+    def _is_refuted(self) -> bool:
         is_frequent = len(self._imbalances) >= max(
             COARSE_IMBALANCES, COARSE_FRACTION * len(self.gaps)
         )
-        return self._is_open and (len(self._precise) >= IMBALANCES or is_frequent)
+        return len(self._precise) >= IMBALANCES or is_frequent
 
     @property
     def _precise(self) -> list[Imbalance]:
@@ -108,11 +130,14 @@ class BalanceSchedule:
 
     def confirm(self, found: memory.Memory) -> Finding | None:
         """Only first transitions were seen, so with hidden state the failure may not last."""
-        self._is_open = False
+        self._is_stateless = found.is_stateless
         if not found.is_repeatable:
             self._unscriptable = HIDDEN_RANDOMNESS
+        is_void = not found.is_repeatable or self._is_exempt
+        self._has_failed = self._is_refuted and not is_void
+        self._is_open = not (is_void or self._has_failed)
+        if not self._has_failed:
             return None
-        self._has_failed = True
         worst = max(self._imbalances, key=lambda each: abs(each.gap.relative))
         return Finding(
             worst.sentence(),
@@ -127,8 +152,20 @@ class BalanceSchedule:
             transient=not found.is_stateless,
         )
 
+    @property
+    def _is_exempt(self) -> bool:
+        """A kernel that keeps its momentum need not be in balance, where the claim allows one."""
+        return self._may_keep_state and not self._is_stateless
+
+    @property
+    def shows_stationarity(self) -> bool:
+        """The moves that could not be read may be the faulty ones, so they must be the fewer."""
+        is_ample = len(self._closed) >= max(FEWEST_MOVES, self._unread + len(self._suspects))
+        return bool(self.passes() and self._is_stateless and is_ample)
+
     def passes(self) -> list[Finding]:
-        if not self._closed or self._precise or self._has_failed or self._unscriptable:
+        is_in_doubt = self._precise or self._has_failed or self._unscriptable or self._is_exempt
+        if is_in_doubt or not self._closed:
             return []
         largest = max(abs(gap.relative) for gap in self._closed)
         summary = (
@@ -138,6 +175,8 @@ class BalanceSchedule:
         return [Finding(summary, status="pass", obligation="detailed-balance", method="scripted")]
 
     def notes(self) -> list[str]:
+        if self._is_exempt:
+            return []
         skipped = "The balance of single moves was not computed."
         if self._unscriptable:
             return [f"{skipped} {self._unscriptable}"]

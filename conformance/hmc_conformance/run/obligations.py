@@ -51,6 +51,9 @@ def _result(
     if is_audited and run.settings.adapted and name == "stationarity" and run.failed <= _HARMLESS:
         summary = "The kernel in the trace keeps the target. Convergence to it is not tested."
         return ObligationResult(name, "pass", "inferred", summary)
+    if run.is_balanced and name == "stationarity" and not run.failed:
+        summary = "Its single moves balance, and it keeps no hidden state."
+        return ObligationResult(name, "pass", "inferred", summary)
     return ObligationResult(name, "skip", None, _why_skipped(name, run))
 
 
@@ -100,6 +103,8 @@ def _why_skipped(name: str, run: RunResults) -> str:
         return "The run stopped at the first failure."
     if settings.adapted and name != "gradient":
         return _why_skipped_of_driver(name, run)
+    if name in settings.claimed.if_stateless:
+        return "This needs single moves that can be scripted, in a kernel that keeps no momentum."
     if obligation.hook and not is_of_trace:
         return f"Add `{obligation.hook}` to the adapter to measure this."
     if is_of_trace and not settings.trace:

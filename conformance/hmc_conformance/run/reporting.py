@@ -96,8 +96,11 @@ def _would_meet(results: dict[str, ObligationResult], run: RunResults) -> ClaimN
     # Once part of the audit fails, the rest goes unseen, and only a second audit can vouch for it.
     audit_holds = not failed & {*run.settings.claimed.audit}
     is_fitted = audit_holds and run.causes and all(cause.valid for cause in run.causes)
+    lasting = {
+        each.obligation for each in run.findings if each.status == "fail" and not each.transient
+    }
     for claim in (CLAIMS[name] for name in run.settings.claimed.weaker):
-        is_unrefuted = not failed & ({*claim.obligations} - {*claim.audit})
+        is_unrefuted = not (failed & {*claim.others} or lasting & {*claim.if_stateless})
         if is_unrefuted and passed >= {*claim.fatal} and (run.kernel if claim.audit else is_fitted):
             return claim.name
     return None

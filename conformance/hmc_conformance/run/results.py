@@ -27,6 +27,8 @@ class RunResults:
     # The transitions whose gradient calls were meant to be read, and those whose calls were.
     traceable: int = 0
     audited: int = 0
+    # Many single moves balance, and the sampler keeps no hidden state.
+    is_balanced: bool = False
     seconds: float = 0
     sampler_seconds: float = 0
     schedule: ScheduleSummary = field(default_factory=ScheduleSummary)

@@ -93,7 +93,7 @@ class _Run:
         self._asked = set(self._settings.only or self._settings.claimed.obligations)
         batched = "sample_batch" in (profile.functions or ())
         self._evidence = RunEvidence(profile.plans, self._settings, batched)
-        self._balance = BalanceSchedule(profile, "detailed-balance" in self._evidence.needed)
+        self._balance = BalanceSchedule(profile)
         self._estimate = KernelEstimate()
         self._dtype: Dtype = self._settings.dtype or "float64"
         self._widened = False
@@ -131,6 +131,7 @@ class _Run:
             audited=self._audited,
             sampler_seconds=self._sampler_seconds,
             schedule=schedule,
+            is_balanced=self._balance.shows_stationarity,
             bounds=self._evidence.bounds(),
             warmed=self._warmed,
             notes=[*schedule.notes, *self._balance.notes(), *[_WIDENED] * self._widened],
@@ -194,19 +195,24 @@ class _Run:
 
     def _measure_balance(self) -> bool:
         """Of one move, if it is time to."""
-        attempt = self._balance.next_attempt(self._spent, self._dtype)
+        attempt = self._balance.next_attempt(self._spent, self._dtype, self._has_audit())
         if attempt is None:
             return False
         measurement = next(self._executor.map(measure, [attempt]))
         self._balance.add(attempt, measurement)
         self._spent += measurement.calls
         self._sampler_seconds += measurement.seconds
-        if self._balance.needs_confirming:
+        if self._balance.needs_memory:
             memory = next(self._executor.map(find_memory, [attempt]))
             self._spent += memory.calls
             if failure := self._balance.confirm(memory):
                 self._evidence.add_pointwise(failure)
         return True
+
+    def _has_audit(self) -> bool:
+        """Whether the gradient calls are being read, and show the claimed kernel so far."""
+        is_read = self._settings.claimed.audit and 2 * self._audited >= self._traceable
+        return bool(is_read and not self._evidence.failures())
 
     def _play(self, rounds: list[Round]) -> None:
         open_checks = {batch: self._evidence.open_checks(batch) for batch in (False, True)}

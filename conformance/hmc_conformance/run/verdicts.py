@@ -136,6 +136,11 @@ def _is_biased_at_first(case: _Case) -> str | None:
     failed = case.with_status("fail")
     if not {*failed} & {*case.run.settings.claimed.fatal}:
         return None
+    if all(finding.method == "scripted" for finding in case.findings if finding.status == "fail"):
+        return (
+            f"The first move of a call is out of balance: {_fail(failed)}. The sampler may keep "
+            "hidden state, so its later moves may be right."
+        )
     trend, length = case.run.schedule.bias
     course = {
         Trend.FADES: f"The error fades within {length} draws.",

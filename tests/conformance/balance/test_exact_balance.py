@@ -84,7 +84,37 @@ def test_a_stored_witness_names_the_line_and_can_be_replayed():
 def test_it_needs_no_exact_draws(name, status):
     target = Functions(2, lambda q: np.sum(np.cosh(q)), np.sinh)
     adapter = VALID.get(name) or FAULTS[name][0]
-    assert scripted(run(adapter, problems=[Problem(target, 0.6, 2)], budget=3000)).status == status
+    report = check(adapter, problems=[Problem(target, 0.6, 2)], budget=9000, fail_fast=True)
+    assert scripted(report).status == status
+    assert report.verdict == {"pass": "conforms", "fail": "invalid"}[status]
+
+
+def test_a_few_balanced_moves_are_no_pass_without_exact_draws():
+    target = Functions(2, lambda q: np.sum(np.cosh(q)), np.sinh)
+    report = check(VALID["GIST"], problems=[Problem(target, 0.6, 2)], budget=900)
+    assert (scripted(report).status, report.verdict) == ("pass", "inconclusive")
+
+
+@pytest.mark.parametrize("claim", ["hmc", "hmc-family"])
+def test_it_finds_what_is_too_small_for_the_audit_beside_it(claim):
+    report = check(FAULTS["α too large by 1e-4"][0], claim=claim, fail_fast=True)
+    assert (report.verdict, scripted(report).status) == ("differs", "fail")
+    assert [cause.id for cause in report.causes] == ["accept-factor"]
+    assert report.transitions < 1000
+
+
+def test_a_kept_momentum_is_no_failure_in_the_family():
+    report = check(ENTRIES["PersistentThreeStage"].adapter, claim="hmc-family", budget=3000)
+    assert (report.verdict, report["detailed-balance"].status) == ("conforms", "skip")
+
+
+def test_children_of_the_generator_are_scripted():
+    def sample(problem, start, num_draws, rng):
+        return FAULTS["random walk with a drift"][0].sample(
+            problem, start, num_draws, *rng.spawn(1)
+        )
+
+    assert scripted(run(sample, claim="reversible", fail_fast=True)).status == "fail"
 
 
 @pytest.mark.parametrize(

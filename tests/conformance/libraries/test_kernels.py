@@ -36,13 +36,6 @@ def test_a_named_kernel_meets_its_claim(adapter, name):
     assert report.verdict == "conforms", report
 
 
-@pytest.mark.parametrize("name", ["mici:three_stage", "mici:implicit_leapfrog"])
-def test_single_moves_of_a_numpy_library_balance(adapter, name):
-    adapter("mici")
-    report = check(name, claim="reversible", only="detailed-balance", budget=600)
-    assert "single moves balance their reverses" in report["detailed-balance"].summary
-
-
 @pytest.mark.parametrize("name", ["blackjax:multinomial_hmc", "blackjax:dmhmc"])
 def test_a_window_that_runs_only_forward_is_found(adapter, name):
     report = checked(adapter, name, num_steps=2)
