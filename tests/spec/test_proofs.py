@@ -5,12 +5,13 @@ import textwrap
 
 import pytest
 
-from hmc_reference import kernel, leapfrog, nuts, uturn
-from hmc_spec.proofs import PROOFS, trees
+from hmc_reference import involutive, kernel, leapfrog, nuts, uturn
+from hmc_spec.proofs import PROOFS, cells, trees
 
 LATTICE = "lattice-balance lattice-stationarity"
 TREES = "fair-growth orbit-balance"
 FUNCTIONS = vars(nuts.LeapfrogOrbit) | vars(uturn) | vars(nuts) | vars(kernel) | vars(leapfrog)
+FUNCTIONS |= {"proposal": involutive.proposal, "exchange": cells.exchange}
 
 # A change to the source of one function, and proofs that must then fail.
 BREAKS = {
@@ -46,7 +47,7 @@ BREAKS = {
     "the start's energy left out": ("_proposal", " - start", "", "energy-error"),
     "ratio reversed": (
         "metropolis", "(-energy_error", "(energy_error",
-        f"accept-rule balance {LATTICE}",
+        f"accept-rule balance involutive-balance {LATTICE}",
     ),
     "ratio shifted": (
         "metropolis", "(-energy_error", "(1 - energy_error",
@@ -66,6 +67,19 @@ BREAKS = {
     "Barker's rule reversed": ("barker", "return forward", "return back", "accept-rule balance"),
     "the Jacobian inverted": ("_proposal", "change - inv", "change + inv", "balance"),
     "the Jacobian left out": ("_proposal", "change - inv", "change - 0 * inv", "balance"),
+    "no Jacobian in Green's ratio": (
+        "proposal", " + involution.log_jacobian(system, q, v)", "", "involutive-balance",
+    ),
+    "Green's Jacobian inverted": (
+        "proposal", "+ involution.", "- involution.", "involutive-balance",
+    ),
+    "no auxiliary density": ("proposal", " + log_auxiliary_ratio", "", "involutive-balance"),
+    "the auxiliary density at the old position": (
+        "proposal", "(system, new_q, new_v)", "(system, q, new_v)", "involutive-balance",
+    ),
+    "a bijection that is no involution": (
+        "exchange", "number + 2", "number + 3", "involutive-balance",
+    ),
     "no square root": ("refresh", 'arithmetic.function("sqrt")', "", "partial-refresh"),
     "the persistence squared": (
         "refresh", "p * persistence", "p * persistence**2", "partial-refresh",
