@@ -1,5 +1,6 @@
 """Hamiltonian Monte Carlo, written once and run in any number type."""
 
+from hmc_reference.delayed_rejection import DelayedRejectionHMC
 from hmc_reference.hmc import HMC, NUTS
 from hmc_reference.targets import (
     Banana,
@@ -19,6 +20,7 @@ __all__ = [
     "NUTS",
     "Banana",
     "BoxedGaussian",
+    "DelayedRejectionHMC",
     "Expression",
     "Functions",
     "Funnel",
