@@ -121,6 +121,34 @@ class _StepFromState(_Jittered):
         return self.rng.uniform(0.5, 1.2) / math.sqrt(1 + steepness / 4)
 
 
+class _DelayedRejection(HMC):
+    claim = "reversible"
+
+    def transition(self, last: Point) -> Point:
+        start = self.refresh(last)
+        first = self.propose(start)
+        if self.accepts(start, first):
+            return first
+        second = self.leapfrog(start, self.step_size / 2, 2 * self.num_steps)
+        if self.rng.random() < self.second_probability(start, first, second):
+            return second
+        return self.reject(start, second)
+
+    def second_probability(self, start: Point, first: Point, second: Point) -> float:
+        back = second._replace(p=-second.p)
+        ghost = self.propose(back)
+        rejections = (1 - self.probability(back, ghost)) / (1 - self.probability(start, first))
+        if rejections == 0:
+            return 0.0
+        log_ratio = self.log_ratio(start, second) + math.log(rejections)
+        return 0.0 if math.isnan(log_ratio) else math.exp(min(0.0, log_ratio))
+
+
+class _NoGhost(_DelayedRejection):
+    def second_probability(self, start: Point, first: Point, second: Point) -> float:
+        return self.probability(start, second)
+
+
 EXERCISES: dict[str, Exercise | ProofExercise] = {
     "runaway": Exercise("easy", "The draws are far too spread out.", faults.ReversedLogRatio),
     "units": Exercise(
@@ -142,6 +170,7 @@ EXERCISES: dict[str, Exercise | ProofExercise] = {
         "[outer := 1 / (2 - 2 ** (1 / 3)), 1 - 2 * outer, outer]",
     ),
     "memory": Exercise("hard", "Any chain of one draw is right.", faults.StaleGradient),
+    "retry": Exercise("hard", "It tries again after a rejection, and is out of balance.", _NoGhost),
     "tree": Exercise("hard", "This NUTS is very slightly biased.", nuts_faults.NutsEarlyTurnTest),
 }
 

@@ -42,7 +42,7 @@ def test_the_exercise_fails_whatever_it_declares(name, grade):
     assert (result.exit_code, "--claim" in result.output) == (1, False)
 
 
-@pytest.mark.parametrize("name", ["runaway", "tree", "careful", "heading", "digits"])
+@pytest.mark.parametrize("name", ["runaway", "tree", "careful", "heading", "retry", "digits"])
 def test_the_solution_passes(name, grade, monkeypatch):
     for claim in CLAIMS.values():
         monkeypatch.setitem(CLAIMS, claim.name, claim._replace(budget=3000))
@@ -54,6 +54,20 @@ def test_raising_at_the_wall_is_no_repair(grade):
     source = run("wall").output.replace(old, f"{old}        assert math.isfinite(end.potential)\n")
     result = grade("wall", source)
     assert (result.exit_code, "AssertionError" in result.output) == (2, True)
+
+
+def test_the_witness_of_an_imbalance_names_the_line_of_the_second_try(grade):
+    source = run("retry").output
+    line = source[: source.index("< self.second_probability")].count("\n") + 1
+    report = json.loads(grade("retry", source, "--json", "-").stdout)
+    (witness,) = (
+        finding["witness"]
+        for check in report["checks"]
+        for finding in check["findings"]
+        if finding["method"] == "scripted"
+    )
+    assert report["verdict"] == "invalid"
+    assert f"mine.py:{line}" in witness["choices of the move"]
 
 
 def test_an_integrator_of_lower_order_is_no_repair(grade):
