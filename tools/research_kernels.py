@@ -85,7 +85,7 @@ def hmc(k, x, decision="object", heat=1, bonus=0, power=1, jitter=0):
     return y if DECISIONS[decision](k.rng, log_ratio) else x
 
 
-def delayed_rejection(k, x, ghost=True):
+def delayed_rejection(k, x, ghost=True, decision="object"):
     """Modi, Barnett and Carpenter (2023)."""
 
     def first_stage(x, p):
@@ -94,13 +94,13 @@ def delayed_rejection(k, x, ghost=True):
 
     p = k.normal(x)
     y, alpha = first_stage(x, p)
-    if k.rng.random() < alpha:
+    if DECISIONS[decision](k.rng, np.log(alpha)):
         return y
     y, r = k.leapfrog(x, p, 0.7 * k.step, 2 * k.length)
     log_ratio = k.energy(x, p) - k.energy(y, r)
     if ghost:
         log_ratio += np.log1p(-first_stage(y, -r)[1]) - np.log1p(-alpha)
-    return k.accept(x, y, log_ratio)
+    return y if DECISIONS[decision](k.rng, log_ratio) else x
 
 
 def window(k, x, lowest=0, by_potential=False, pick="choice"):

@@ -11,7 +11,7 @@ import numpy as np
 
 from hmc_conformance.balance.flux import Move, Way, forward_slopes
 from hmc_conformance.balance.forward import MOST_POINTS, Forward, leapfrog_noise
-from hmc_conformance.balance.kernel import Call
+from hmc_conformance.balance.kernel import APART, Call
 from hmc_conformance.balance.script import UnreadableError, Variates
 from hmc_conformance.numerics import norm
 from hmc_reference.arithmetic import Floats
@@ -28,9 +28,10 @@ _MOST_OPENINGS = 8
 _SAME_NOISE = 100
 # A point that is within this many times that distance may be meant for the same one.
 _NEAR_MISS = 300
-# The force is constant if it differs by under this fraction at points that are so many steps apart.
+# The force is constant if it differs by under this fraction at two points that are apart.
 _SAME_FORCE = 1e-9
-_APART = 0.01
+# Normals count as unused if this many sets of extreme values change nothing.
+_UNUSED_TRIALS = 16
 # A move counts as affine in its noise if it is so at this many other values.
 _AFFINE_TRIALS = 2
 
@@ -105,6 +106,7 @@ class Comparison:
                 return closed
         if not self._is_conclusive():
             raise UnreadableError
+        self._kernel.allow_confirmation()
         for direction in (self.forth, self.back):
             direction.ways = [
                 direction.move.way(way.courses[0].call.variates, way.z, thorough=True)
@@ -218,10 +220,7 @@ class Comparison:
     def _is_conclusive(self) -> bool:
         """Whether no way can have been missed that would even out the two fluxes."""
         ways = self.forth.ways + self.back.ways
-        noise = self.forth.move.noise
-        # A normal that does not move the draw was held fixed, and may bear on its probability.
-        calls = [course.call for way in ways for course in way.arriving]
-        if not self._is_settled or any(call.num_normals > len(noise.normals) for call in calls):
+        if not self._is_settled or any(map(self._rests_on_fixed_normals, ways)):
             return False
         if any(
             map(self._has_constant_force, (course.call for way in ways for course in way.courses))
@@ -242,12 +241,25 @@ class Comparison:
             bool(self.back.reaching) and self._is_affine(self.forth) and self._is_affine(self.back)
         )
 
+    def _rests_on_fixed_normals(self, way: Way) -> bool:
+        """A normal that does not move the draw was held fixed, and may bear on its probability.
+
+        The threshold of a float is not seen, so a call with one cannot show that it does not.
+        """
+        noise = self.forth.move.noise.normals
+        return any(
+            any(cut.is_float for cut in call.cuts)
+            or not self._kernel.ignores_other_normals(call, noise, _UNUSED_TRIALS)
+            for call in (course.call for course in way.arriving or way.courses[:1])
+            if call.num_normals > len(noise)
+        )
+
     def _has_constant_force(self, call: Call) -> bool:
         """Under one the leapfrog is exact, so paths with different steps can end at one point."""
         points = np.vstack([call.start, call.points[:MOST_POINTS]])
         gradients = self._kernel.gradient(points)
         are_alike = norm(gradients[:, None] - gradients) <= _SAME_FORCE * norm(gradients)
-        return bool((are_alike & (norm(points[:, None] - points) > _APART)).any())
+        return bool((are_alike & (norm(points[:, None] - points) > APART)).any())
 
     def _branches(self, way: Way) -> bool:
         """Whether two courses that begin alike differ by the move's last point."""

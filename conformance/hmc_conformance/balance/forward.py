@@ -5,20 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hmc_conformance.balance.flux import Move, Noise, forward_slopes
-from hmc_conformance.balance.kernel import Call, ScriptedKernel
+from hmc_conformance.balance.kernel import APART, Call, ScriptedKernel
 from hmc_conformance.balance.script import UnreadableError
 from hmc_conformance.numerics import norm
 from hmc_reference.arithmetic import Floats
 
-# Beyond the dimension, a call may use this many continuous variates.
+# Beyond the dimension, a call may depend on this many continuous variates.
 _MOST_EXTRA_VARIATES = 6
 # A call that evaluates more points than this is too slow to follow.
 MOST_POINTS = 300
 # A singular value under this fraction of the largest, or so many times its error, counts as 0.
 _RANK_TOLERANCE = 1e-4
 _RANK_ERRORS = 30
-# A point is inside a path if it is this many steps from both ends.
-_INSIDE = 0.01
 
 
 class Forward(NamedTuple):
@@ -40,7 +38,7 @@ class Forward(NamedTuple):
     def inside(self) -> Floats:
         points = self.call.points[self.path]
         distances = np.minimum(norm(points - self.call.start), norm(points - self.call.draw))
-        return np.asarray(points[distances > _INSIDE])
+        return np.asarray(points[distances > APART])
 
 
 def forward_move(kernel: ScriptedKernel, call: Call) -> Forward:
@@ -49,11 +47,11 @@ def forward_move(kernel: ScriptedKernel, call: Call) -> Forward:
     end = kernel.place(call, call.draw)
     assert end is not None
     floats = [cut.uniform for cut in call.cuts if cut.is_float]
-    used = Noise(list(range(call.num_normals)), floats)
-    if (
-        not 0 < call.num_normals + len(floats) <= dimension + _MOST_EXTRA_VARIATES
-        or end > MOST_POINTS
-    ):
+    num_normals = min(call.num_normals, dimension + _MOST_EXTRA_VARIATES - len(floats))
+    used = Noise(list(range(num_normals)), floats)
+    if num_normals < 0 or not (num_normals or floats) or end > MOST_POINTS:
+        raise UnreadableError
+    if not kernel.ignores_other_normals(call, used.normals, trials=1):
         raise UnreadableError
 
     def points(z: Floats) -> Floats:
@@ -66,8 +64,8 @@ def forward_move(kernel: ScriptedKernel, call: Call) -> Forward:
     slopes = np.nan_to_num(slopes.reshape(end + 1, dimension, -1))
     matters = slopes[end].any(axis=0)
     noise = Noise(
-        np.flatnonzero(matters[: call.num_normals]).tolist(),
-        np.compress(matters[call.num_normals :], floats).astype(int).tolist(),
+        np.flatnonzero(matters[:num_normals]).tolist(),
+        np.compress(matters[num_normals:], floats).astype(int).tolist(),
     )
     if not matters.any():
         raise UnreadableError

@@ -21,6 +21,12 @@ from hmc_reference.arithmetic import Floats
 # Two points are the same within this fraction of a step, or within so many rounding errors.
 _SAME_POINT = 1e-6
 _SAME_ROUNDINGS = 100
+# Two points that are this many steps apart are plainly different.
+APART = 0.01
+# The search for a way back may take this many calls.
+_CALLS_FOR_A_SEARCH = 600
+# A standard normal is beyond this value too seldom to matter.
+_EXTREME = 7
 _OWN_GENERATOR = (
     "It seeds another generator, or draws from a law that cannot be scripted. Take every variate "
     "from `rng` itself."
@@ -63,7 +69,8 @@ class ScriptedKernel:
         self.rng = rng
         self.rounding = rounding
         self.tolerance = max(_SAME_POINT, _SAME_ROUNDINGS * rounding)
-        self.calls_left = most_calls
+        self.calls_left = min(most_calls, _CALLS_FOR_A_SEARCH)
+        self._calls_in_reserve = most_calls - self.calls_left
         self._sampler = sampler
         self._plain = plain
         self._whitening = whitening_of(problem)
@@ -96,6 +103,22 @@ class ScriptedKernel:
         points = self.scaled(values.reshape(-1, len(start)))
         points = np.vstack([points[~self.same(points, start)], self.scaled(draws)])
         return Call(start, variates, points, script.cuts, script.num_normals, script.num_uniforms)
+
+    def allow_confirmation(self) -> None:
+        """A mismatch is computed again with more care, which may take all the calls there are."""
+        self.calls_left += self._calls_in_reserve
+        self._calls_in_reserve = 0
+
+    def ignores_other_normals(self, call: Call, kept: list[int], trials: int) -> bool:
+        """Whether the call is the same, thresholds and all, with the others at extreme values."""
+        others = np.setdiff1d(range(call.num_normals), kept).astype(int)
+        for _ in range(trials if len(others) else 0):
+            normals = call.variates.normals.copy()
+            normals[others] = self.rng.choice([-_EXTREME, _EXTREME], len(others))
+            again = self(call.start, call.variates._replace(normals=normals))
+            if again.cuts != call.cuts or not np.array_equal(again.points, call.points):
+                return False
+        return True
 
     def same(self, points: Floats, point: Floats) -> np.ndarray:
         return np.asarray(norm(points - point) < self.tolerance)

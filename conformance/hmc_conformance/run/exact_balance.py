@@ -24,7 +24,7 @@ FRACTION_BESIDE_AN_AUDIT = 1 / 4
 MOST_CALLS_ALONE = 20_000
 FEWEST_MOVES = 50
 # One move may take this many calls.
-CALLS_FOR_A_MOVE = 600
+CALLS_FOR_A_MOVE = 2000
 # Each call is cheapest in few dimensions and steps, so those problems are used if there are any.
 SMALL_DIMENSIONS = (2, 3)
 FEW_STEPS = 3

@@ -108,6 +108,19 @@ def test_a_kept_momentum_is_no_failure_in_the_family():
     assert (report.verdict, report["detailed-balance"].status) == ("conforms", "skip")
 
 
+def test_two_decisions_on_plain_floats_are_read():
+    adapter = KERNELS["Kernel"](KERNELS["delayed_rejection"], ghost=False, decision="math.log")
+    assert scripted(run(adapter, budget=20_000, fail_fast=True)).status == "fail"
+
+
+def test_normals_that_are_drawn_and_not_used_hide_nothing():
+    def drifting(kernel, x):
+        y = x + kernel.step * (kernel.rng.standard_normal(50)[: len(x)] + 0.1)
+        return kernel.accept(x, y, kernel.potential(x) - kernel.potential(y))
+
+    assert scripted(run(KERNELS["Kernel"](drifting), fail_fast=True)).status == "fail"
+
+
 def test_children_of_the_generator_are_scripted():
     def sample(problem, start, num_draws, rng):
         return FAULTS["random walk with a drift"][0].sample(
