@@ -19,6 +19,7 @@ BUDGET_FRACTION = 1 / 3
 # An audit finds most faults sooner, so it has so many transitions first and then most of the calls.
 AUDIT_HEAD_START = 300
 FRACTION_BESIDE_AN_AUDIT = 1 / 4
+MOST_CALLS_BESIDE_AN_AUDIT = 1000
 # With no exact draws a pass rests on this check. It then has this many calls, and so many moves
 # must balance.
 MOST_CALLS_ALONE = 20_000
@@ -78,19 +79,23 @@ class BalanceSchedule:
 
     def next_attempt(self, spent: int, dtype: Dtype, has_audit: bool) -> Attempt | None:
         """After one imbalance it goes on for twice as long, to find another."""
-        most = MOST_CALLS if self._has_exact_draws or has_audit else MOST_CALLS_ALONE
+        most = MOST_CALLS if self._has_exact_draws else MOST_CALLS_ALONE
+        share = FRACTION * spent
+        problems = self._problems
+        if has_audit:
+            most = MOST_CALLS_BESIDE_AN_AUDIT
+            share = FRACTION_BESIDE_AN_AUDIT * (spent - AUDIT_HEAD_START)
+            # The audit covers the others, and a compiled sampler compiles again for each.
+            problems = problems[:1]
         allowed = min(most, BUDGET_FRACTION * self._budget) * (1 + bool(self._imbalances))
         left = self._budget - spent - memory.MOST_CALLS
-        share = FRACTION * spent
-        if has_audit:
-            share = FRACTION_BESIDE_AN_AUDIT * (spent - AUDIT_HEAD_START)
         is_due = self._calls <= share or self._imbalances
         if not (self._is_open and is_due and self._calls < allowed and left > 0):
             return None
         number = next(self._numbers)
         return Attempt(
-            problem=self._problems[number % len(self._problems)],
-            scale=scale_of(STEPS[(number + number // len(self._problems)) % len(STEPS)]),
+            problem=problems[number % len(problems)],
+            scale=scale_of(STEPS[(number + number // len(problems)) % len(STEPS)]),
             number=number,
             in_tails=number % TAIL_PERIOD == TAIL_PERIOD - 1,
             plain=self._plain,
