@@ -54,8 +54,8 @@ def measured(adapter: object, seed: int, budget: int) -> list[Gap]:
     session = Session.of_adapter(adapter, Settings(seed=seed, budget=budget), None, lambda _: None)
     schedule = BalanceSchedule(session.profile())
     while attempt := schedule.next_attempt(budget // 2, "float64", has_audit=False):
-        schedule.add(attempt, measure(session, attempt))
-    return schedule.gaps
+        schedule.moves.add(measure(session, attempt))
+    return schedule.moves.gaps
 
 
 if __name__ == "__main__":

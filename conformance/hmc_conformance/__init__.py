@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hmc_conformance.api import check as check
+    from hmc_conformance.api import compare as compare
     from hmc_conformance.draws import check_draws as check_draws
     from hmc_conformance.problems.problem import Problem as Problem
     from hmc_conformance.replay_moves import replay as replay
@@ -20,6 +21,7 @@ _HOMES = {
     "assert_conforms": "testing",
     "check": "api",
     "check_draws": "draws",
+    "compare": "api",
     "parametrize_with_checks": "testing",
     "replay": "replay_moves",
 }

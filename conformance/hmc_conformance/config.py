@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from hmc_conformance.errors import InputError
 from hmc_conformance.settings import ObligationId, Settings
+from hmc_spec.obligations import COMPARISONS
 
 if TYPE_CHECKING:
     from hmc_conformance.report import Report
@@ -48,10 +49,20 @@ def project_file(folder: Path) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def read_options(folder: Path, **given: Any) -> Options:
-    """Each option that is not None replaces the key of the same name."""
+def read_options(folder: Path, comparing: bool = False, **given: Any) -> Options:
+    """Each option that is not None replaces the key of the same name.
+
+    Of the file's `only` and known failures, a check and a comparison each take their own.
+    """
     path = project_file(folder)
     configured = _table(path) if path else {}
+    filed = Options.of(**configured)
+    configured["only"] = [name for name in filed.only if (name in COMPARISONS) == comparing]
+    configured["known_failures"] = {
+        name: reason
+        for name, reason in filed.known_failures.items()
+        if (name in COMPARISONS) == comparing
+    }
     overrides = {name: value for name, value in given.items() if value is not None}
     return Options.of(**configured | overrides)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from hmc_conformance.settings import MassKind, Settings
-from hmc_spec.claims import ClaimName
+from hmc_spec.claims import ClaimName, Ending
 
 Verdict = Literal["conforms", "invalid", "differs", "inconclusive", "error"]
 Status = Literal["pass", "fail", "skip", "error"]
@@ -114,6 +114,81 @@ class Warmed(BaseModel):
     steps: list[tuple[int, float]] = []
 
 
+class Kernel(BaseModel):
+    """What the gradient calls showed of the kernel. None means not seen.
+
+    A list of names has all the known rules that fit what was seen.
+    """
+
+    # This many transitions were audited.
+    transitions: int = 0
+    # These are the coefficients of ε in one step. They alternate between kicks and drifts.
+    splitting: list[float] | None = None
+    drift_first: bool | None = None
+    # These two are the least and the most that were seen, over the problem's ε and its L.
+    step_size: tuple[float, float] | None = None
+    num_steps: tuple[float, float] | None = None
+    # This counts the paths whose step size or length was not the problem's.
+    unusual_paths: int = 0
+    # This is the correlation of a momentum with the one that was kept.
+    persistence: float | None = None
+    ending: Ending | None = None
+    accept_rule: list[str] | None = None
+    u_turn_rule: list[str] | None = None
+    selection: list[str] | None = None
+    # These count doublings. The first is given only if some tree was stopped by it.
+    max_tree_depth: int | None = None
+    deepest_tree: int | None = None
+    # The energy error that ends a tree is above the first of these, and below the second.
+    divergence_threshold: tuple[float | None, float | None] | None = None
+    # These obligations of the audit failed. If every path could be read, the first did so after
+    # this many audited transitions.
+    refuted: list[str] = []
+    refuted_after: int | None = None
+
+
+class Efficiency(BaseModel):
+    """Of independent chains of `draws` draws, each of which is worth `effective_draws`."""
+
+    problem: str
+    draws: int
+    effective_draws: float
+    gradients_per_draw: float | None = None
+    # This is the standard error of the logarithm of the effective draws for each gradient.
+    relative_error: float
+    # Each of these figures has one value for each chain.
+    by_chain: dict[str, list[float]] = {}
+
+
+class Difference(BaseModel):
+    """`fact` is a field of `Kernel`, whose two values cannot both be true of one kernel."""
+
+    fact: str
+    old: Any
+    new: Any
+
+
+class EfficiencyRatio(BaseModel):
+    """The new sampler's effective draws over the old one's, with an approximate interval."""
+
+    problem: str
+    per: Literal["gradient", "draw"]
+    ratio: float
+    low: float
+    high: float
+    confidence: float
+
+
+class Comparison(BaseModel):
+    """What a comparison adds to a report, whose sampler and kernel are the new ones."""
+
+    old: str
+    is_stored: bool = False
+    old_kernel: Kernel
+    differences: list[Difference] = []
+    efficiency_ratios: list[EfficiencyRatio] = []
+
+
 class Failure(BaseModel):
     """Why the sampler or the input could not be run."""
 
@@ -156,6 +231,9 @@ class ReportData(BaseModel, title="Report", frozen=True):
     bounds: list[Bound] = []
     exercised: list[Exercised] = []
     warmed: list[Warmed] = []
+    kernel: Kernel = Kernel()
+    efficiency: list[Efficiency] = []
+    comparison: Comparison | None = None
     notes: list[str] = []
     error: Failure | None = None
     plots: Plots = Plots()

@@ -6,15 +6,15 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from hmc_conformance.errors import InputError
 from hmc_spec.claims import CLAIMS, DEFAULT_CLAIM, Claim, ClaimName
-from hmc_spec.obligations import OBLIGATIONS
+from hmc_spec.obligations import COMPARISONS, STATEMENTS
 
 MassKind = Literal["dense", "diagonal", "identity"]
 Dtype = Literal["float32", "float64"]
 
 
 def _known(obligation: str) -> str:
-    if obligation not in OBLIGATIONS:
-        raise ValueError(f"{obligation!r} is not one of {', '.join(OBLIGATIONS)}")
+    if obligation not in STATEMENTS:
+        raise ValueError(f"{obligation!r} is not one of {', '.join(STATEMENTS)}")
     return obligation
 
 
@@ -50,7 +50,7 @@ class Settings(BaseModel):
     @model_validator(mode="after")
     def _claim_has_them(self) -> Self:
         for name in self.only:
-            if not self.claim or name in self.claimed.obligations:
+            if not self.claim or name in (*self.claimed.obligations, *COMPARISONS):
                 continue
             of_warm_up = name in self.claimed.after_warm_up().obligations
             if of_warm_up and self.adapted is False:

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from hmc_conformance.api import check
+from hmc_conformance.api import check, compare
 from hmc_conformance.config import Options, read_options
 from hmc_conformance.errors import InputError, SamplerError
+from hmc_conformance.experiments.own_problems import listed
 from hmc_conformance.process import ProcessAdapter
 from hmc_conformance.render import json, outcomes
 from hmc_conformance.render.text import log_safe
@@ -23,6 +24,7 @@ from hmc_conformance.samplers.executor import InlineExecutor, Watch
 from hmc_conformance.samplers.loading import is_in, is_shared
 from hmc_conformance.samplers.sampler import Sampler
 from hmc_conformance.settings import Settings
+from hmc_spec.obligations import COMPARISONS
 
 if TYPE_CHECKING:
     import pytest
@@ -32,23 +34,24 @@ _RUN_NUMBERS = itertools.count()
 
 
 def assert_conforms(
-    adapter: Any, *, problems: Sequence[Any] | None = None, **options: Any
+    adapter: Any, *, problems: Sequence[Any] | None = None, baseline: Any = None, **options: Any
 ) -> Report:
     """Raise AssertionError, with the report as its text, unless the command would exit 0.
 
-    Takes the arguments of `check`, and `known_failures`.
+    Takes the arguments of `check`, and `known_failures`. With a `baseline`, which is an older
+    sampler or its stored report, the command is `compare`.
     """
     __tracebackhide__ = True
     config = _pytest_config()
     folders = [Path.cwd(), config.invocation_params.dir] if config else []
-    report = _check(adapter, problems, _options(options), folders)
+    report = _check(adapter, baseline, problems, _options(options, baseline), folders)
     if report.exit_code:
         raise AssertionError(str(report))
     return report
 
 
 def parametrize_with_checks(
-    adapter: Any, *, problems: Sequence[Any] | None = None, **options: Any
+    adapter: Any, *, problems: Sequence[Any] | None = None, baseline: Any = None, **options: Any
 ) -> pytest.MarkDecorator:
     """One test for each obligation of the sampler's claim, all fed by one run of the sampler.
 
@@ -60,7 +63,7 @@ def parametrize_with_checks(
     """
     import pytest
 
-    run = _SharedRun(adapter, problems, _options(options))
+    run = _SharedRun(adapter, baseline, problems, _options(options, baseline))
     checks = [pytest.param(partial(run.test, name), id=name) for name in run.obligations]
     return pytest.mark.parametrize("check", checks)
 
@@ -68,10 +71,15 @@ def parametrize_with_checks(
 class _SharedRun:
     """One run, made when the first of its tests asks for it."""
 
-    def __init__(self, adapter: Any, problems: Sequence[Any] | None, options: Options) -> None:
-        self._make_report = partial(_check, adapter, problems, options, [Path.cwd()])
+    def __init__(
+        self, adapter: Any, baseline: Any, problems: Sequence[Any] | None, options: Options
+    ) -> None:
+        self._make_report = partial(_check, adapter, baseline, problems, options, [Path.cwd()])
         self._name = f"{next(_RUN_NUMBERS)} {sys.executable} {options!r}"
-        self.obligations = list(dict.fromkeys(options.only)) or _claimed(adapter, options)
+        self.obligations = list(dict.fromkeys(options.only))
+        if not self.obligations:
+            is_check = baseline is None
+            self.obligations = _claimed(adapter, options) if is_check else [*COMPARISONS]
 
     def test(self, obligation: str) -> None:
         import pytest
@@ -91,9 +99,8 @@ class _SharedRun:
             each.obligation: each for each in report.checks if each.obligation in self.obligations
         }
         whole = outcomes.of_run(report)
-        own = outcomes.CaseOutcome(
-            "skip", f"The claim {report.settings.claim} does not include it."
-        )
+        owner = "This comparison" if report.comparison else f"The claim {report.settings.claim}"
+        own = outcomes.CaseOutcome("skip", f"{owner} does not include it.")
         if obligation in tested:
             own = outcomes.of_check(report, tested[obligation])
         # What no one test would show fails them all, so that it shows under any selection.
@@ -115,18 +122,25 @@ class _SharedRun:
 
 
 def _check(
-    adapter: Any, problems: Sequence[Any] | None, options: Options, folders: list[Path]
+    adapter: Any,
+    baseline: Any,
+    problems: Sequence[Any] | None,
+    options: Options,
+    folders: list[Path],
 ) -> Report:
-    with _where_named(adapter, problems, folders):
+    run = check if baseline is None else partial(compare, baseline)
+    with _where_named(adapter, [baseline, *listed(problems)], folders):
         settings = options.settings.model_dump()
-        report = check(adapter, problems=problems, timeout=options.asked_timeout, **settings)
+        report = run(adapter, problems=problems, timeout=options.asked_timeout, **settings)
     return options.applied_to(report)
 
 
-def _where_named(adapter: Any, problems: Any, folders: list[Path]) -> AbstractContextManager[None]:
+def _where_named(
+    adapter: Any, others: list[Any], folders: list[Path]
+) -> AbstractContextManager[None]:
     """Go to the first of the folders that has most of the names: a fixture may have left it."""
     given = adapter.command.split() if isinstance(adapter, ProcessAdapter) else [adapter]
-    given += list(problems) if isinstance(problems, list | tuple) else [problems]
+    given += others
     paths = [os.fspath(word) for word in given if isinstance(word, str | os.PathLike)]
     names = [name for name in paths if not os.path.isabs(name)]
     found = {
@@ -154,7 +168,7 @@ def _claimed(adapter: Any, options: Options) -> list[str]:
     return settings.claimed.obligations
 
 
-def _options(arguments: dict[str, Any]) -> Options:
+def _options(arguments: dict[str, Any], baseline: Any) -> Options:
     """pytest's options, over the test's arguments, over pyproject.toml."""
     if "jobs" in arguments:
         raise InputError("jobs: only the command runs a sampler in other processes")
@@ -163,7 +177,9 @@ def _options(arguments: dict[str, Any]) -> Options:
         value = config.getoption(f"hmc_{name}") if config else None
         if value is not None:
             arguments[name] = value
-    return read_options(config.rootpath if config else Path.cwd(), **arguments)
+    return read_options(
+        config.rootpath if config else Path.cwd(), baseline is not None, **arguments
+    )
 
 
 def _pytest_config() -> pytest.Config | None:

@@ -103,5 +103,14 @@ OBLIGATIONS = {
     "statistics": Obligation("What the sampler reports for each draw is what it did."),
 }
 
+# These are said of two samplers, and belong to no claim.
+COMPARISONS = {
+    "same-law": "The transitions of the two have the same law.",
+    "same-parts": "The two are built from the same parts.",
+    "same-tuning": "The two warm-ups end at the same step size and mass.",
+    "same-efficiency": "The chains of the two mix equally fast.",
+}
+STATEMENTS = {name: each.statement for name, each in OBLIGATIONS.items()} | COMPARISONS
+
 # Every statistical result takes the chains to be independent.
 UNIVERSAL_PREMISE = "independence"

@@ -33,11 +33,11 @@ def command(topic: str | None) -> None:
 
 
 def _list() -> None:
-    from hmc_spec.obligations import OBLIGATIONS
+    from hmc_spec.obligations import STATEMENTS
     from hmc_spec.sections import chapter_names, chapters
 
-    for name, described in OBLIGATIONS.items():
-        click.echo(f"{name:18}{described.statement}")
+    for name, statement in STATEMENTS.items():
+        click.echo(f"{name:18}{statement}")
     for file, text in chapters().items():
         title = text.partition("\n")[0].removeprefix("# ")
         click.echo(f"{chapter_names(file)[0]:18}Chapter: {title}")

@@ -56,7 +56,7 @@ def command(
 
     from hmc_conformance.config import read_options
 
-    options = read_options(Path.cwd(), only=(), **given)
+    options = read_options(Path.cwd(), comparing=False, only=(), **given)
     settings = options.model_dump(include={"claim", "mass", "dtype", "seed", "timeout"})
     sys.exit(exit_code(prove_adapter(adapter, dimensions, lengths, **settings)))
 

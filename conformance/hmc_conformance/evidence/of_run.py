@@ -56,7 +56,7 @@ def false_alarm_shares(obligations: Collection[str], absent: Collection[Need]) -
 
 class RunEvidence:
     def __init__(self, plans: Sequence[Plan], settings: Settings, batched: bool) -> None:
-        claim = settings.claimed
+        self.claim = claim = settings.claimed
         # Chains show the sampler with whatever state it keeps, so they cannot test the others.
         self._obligations = [name for name in claim.obligations if name not in claim.if_stateless]
         self.needed = claim.closure(settings.only or self._obligations) & {*self._obligations}
@@ -211,6 +211,16 @@ class RunEvidence:
             for name, process in each.variants.items()
             if process.peak >= each.threshold
         }
+
+    def unrefuted_variants(self, obligation: str) -> list[str]:
+        """The behaviours that `sample` may still have, where the obligation allows several."""
+        return [
+            name
+            for each in self._through(batch=False)
+            if each.check.obligation == obligation
+            for name, process in each.variants.items()
+            if name and process.peak < each.threshold
+        ]
 
     def findings(self) -> list[Finding]:
         passes: dict[tuple[bool, str, str], Finding] = {}

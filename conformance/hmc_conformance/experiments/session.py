@@ -1,8 +1,8 @@
 """The sampler, its problems and the random streams, on the side where the sampler runs."""
 
 import zlib
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from hmc_conformance.problems.starts import validate
 from hmc_conformance.problems.tuning import tuned
 from hmc_conformance.samplers.executor import Watch
 from hmc_conformance.samplers.sampler import OPTIONAL, Sampler
-from hmc_conformance.settings import Settings
+from hmc_conformance.settings import MassKind, Settings
 
 
 class Profile(NamedTuple):
@@ -29,39 +29,48 @@ class Profile(NamedTuple):
     functions: frozenset[str] | None
     versions: dict[str, str]
     plans: list[Plan]
+    min_dimension: int = 1
 
 
 class Session:
     """With no sampler, there are only saved draws to judge. With no problems, the standard ones."""
 
     def __init__(self, settings: Settings, own: list[Problem], sampler: Sampler | None) -> None:
-        self.settings = settings
         self._sampler = sampler
+        self._own = own
+        self._tuned = cache(lambda with_mass: [tuned(problem, with_mass) for problem in own])
+        standard = partial(standard_problems, settings.claimed)
         least = sampler.min_dimension if sampler else 1
+        self.configure(settings, least, adapted_problems if settings.adapted else standard)
+        # Freeing one large block makes glibc keep its heap between rounds. Otherwise a quarter
+        # of the checks' time goes to faulting the same pages in again.
+        np.empty(30 << 20, dtype=np.uint8)
+
+    @np.errstate(all="ignore")
+    def configure(
+        self, settings: Settings, least: int, standard: Callable[[MassKind], list[Row]]
+    ) -> None:
+        """Choose the problems, of `least` dimensions or more."""
+        self.settings = settings
         mass = settings.mass or "dense"
+        own = self._own
         for problem in own:
             if problem.dimension < least:
                 raise InputError(
                     f"{problem.name} has dimension {problem.dimension}, "
                     f"and the sampler needs {least}"
                 )
-        rows = (
-            adapted_problems(mass)
-            if settings.adapted
-            else standard_problems(settings.claimed, mass)
-        )
-        rows = [row for row in rows if row.dimension >= least and not own]
+        if self._sampler:
+            own = self._sampler.own_problems = self._tuned(mass != "identity")
+        rows = [row for row in standard(mass) if row.dimension >= least and not own]
         if not (own or rows):
             raise InputError(f"no standard problem has {least} dimensions: give one of your own")
-        traced = bool(sampler and settings.trace and settings.claimed.trajectory)
+        traced = bool(self._sampler and settings.trace and settings.claimed.trajectory)
         own_plans = driver_plans(own) if settings.adapted else plans(own, mass, traced)
         self.plans = own_plans or [row.plan for row in rows]
         self._sources: Sequence[Problem | Row] = own or rows
         # Adapters cache by a problem's identity, so each is made once and kept.
         self.problem = cache(self._problem)
-        # Freeing one large block makes glibc keep its heap between rounds. Otherwise a quarter
-        # of the checks' time goes to faulting the same pages in again.
-        np.empty(30 << 20, dtype=np.uint8)
         self.scorer = cache(lambda index: scorer(self.problem(index, 1)))
 
     @classmethod
@@ -75,10 +84,7 @@ class Session:
                 validate(problem)
         sampler = Sampler(adapter, settings, watch, own)
         try:
-            with np.errstate(all="ignore"):
-                with_mass = sampler.settings.mass != "identity"
-                own = sampler.own_problems = [tuned(problem, with_mass) for problem in own]
-                return cls(sampler.settings, own, sampler)
+            return cls(sampler.settings, own, sampler)
         except BaseException:
             sampler.close()
             raise
@@ -105,7 +111,10 @@ class Session:
         if not self._sampler:
             return Profile(self.settings, None, {}, self.plans)
         functions = frozenset(filter(self._sampler.has, OPTIONAL))
-        return Profile(self.settings, functions, self._sampler.versions, self.plans)
+        sampler = self._sampler
+        return Profile(
+            self.settings, functions, sampler.versions, self.plans, sampler.min_dimension
+        )
 
     def rng(self, *work: Any) -> np.random.Generator:
         """A stream that depends on the seed and the name of the work, and not on who does it."""

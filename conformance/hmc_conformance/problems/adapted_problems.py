@@ -75,6 +75,12 @@ def adapted_problems(adapts: MassKind) -> list[Row]:
     return rows
 
 
+def driver_comparison_problems(adapts: MassKind) -> list[Row]:
+    """The last Gaussian, which has uneven scales if both drivers adapt a mass."""
+    rows = adapted_problems(adapts)
+    return [row for row in rows if row.plan.warmup == FULL_WARMUP and not row.plan.extreme][-1:]
+
+
 def warmed(plan: Plan, dimension: int) -> Plan:
     """The plan under its full name, with the draws that follow its warm-up."""
     return plan._replace(

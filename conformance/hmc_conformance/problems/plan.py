@@ -32,6 +32,8 @@ class Plan(NamedTuple):
     normal: bool = True
     # Its paths return to their own points, which a trace hides.
     periodic: bool = False
+    # Efficiency is measured on it.
+    for_efficiency: bool = False
     # The length of the warm-up, where the sampler's own driver is run.
     warmup: int | None = None
     # Its scales differ, so it is expensive until a mass is adapted.

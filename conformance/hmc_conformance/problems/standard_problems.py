@@ -158,7 +158,8 @@ def _beats(count: int, steps: int) -> Recipe:
 
 # fmt: off
 _ROWS = [
-    Row(Plan("correlated Gaussian"), _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
+    Row(Plan("correlated Gaussian", for_efficiency=True),
+        _gaussian(_TWELVE), 12, 0.96, 3, "dense"),
     Row(Plan("wide Gaussian"), _independent(_many(200)), 200, 0.63, 4, "diagonal", 3000),
     Row(Plan("NaN-gradient wall"), _wall(_THREE, "nan-gradient"), 3, 0.37, 4, "dense"),
     Row(Plan("NaN wall"), _wall([1], "nan"), 1, 1.2, 3, "identity"),
@@ -201,7 +202,7 @@ _SHALLOW_TREE_ROWS = [
     Row(Plan("lopsided trees"), _independent([1, 1, 1, 0.2]), 4, 1.87, 2, "identity"),
 ]
 _TREE_ROWS = [
-    Row(Plan("deep trees"), _gaussian([1, 0.3, 0.11]), 3, 0.8, 3, "dense"),
+    Row(Plan("deep trees", for_efficiency=True), _gaussian([1, 0.3, 0.11]), 3, 0.8, 3, "dense"),
     Row(Plan("diverging trees", extreme=True),
         _gaussian(_THREE), 3, 5.5, 1, "identity"),
     # One stiff direction makes the weights unequal, and the slow ones keep a tree from turning.
@@ -242,6 +243,11 @@ _STRESS_ROWS = [
     Row(Plan("box", when=Behaviour.READS_BOUNDS),
         Recipe(_box, wall=True), 100, 0.35, 2, "diagonal"),
 ]
+
+# Two samplers are compared on these. They have few shapes, since each is compiled anew.
+_COMPARED = ("correlated Gaussian", "small Gaussian", "Huber", "small-step Gaussian", "funnel",
+             "Student", "quartic", "logistic")
+_COMPARED_TREES = ("deep trees", "diverging trees", "depth limit")
 # fmt: on
 
 
@@ -255,7 +261,15 @@ def standard_problems(claim: Claim, richest: MassKind) -> list[Row]:
         rows = _ranked(_ROWS) + reserve
     else:
         rows = _ranked(_STRESS_ROWS + [row for row in _ROWS if not row.plan.when])
-    return [_planned(row._replace(mass=min(row.mass, richest, key=KINDS.index))) for row in rows]
+    return [_planned(row, richest) for row in rows]
+
+
+def comparison_problems(richest: MassKind) -> list[Row]:
+    """Those in reserve are for trees. None has a wall, where correct ports often part ways."""
+    named = {row.plan.name: row for row in [*_ROWS, *_SHALLOW_TREE_ROWS, *_TREE_ROWS]}
+    rows = _ranked([named[name] for name in _COMPARED])
+    rows += _in_reserve([named[name] for name in _COMPARED_TREES])
+    return [_planned(row, richest) for row in rows]
 
 
 def _ranked(rows: list[Row]) -> list[Row]:
@@ -266,7 +280,8 @@ def _in_reserve(rows: list[Row]) -> list[Row]:
     return [row._replace(plan=row.plan._replace(reserve=True)) for row in _ranked(rows)]
 
 
-def _planned(row: Row) -> Row:
+def _planned(row: Row, richest: MassKind) -> Row:
+    row = row._replace(mass=min(row.mass, richest, key=KINDS.index))
     plan = row.plan._replace(
         name=f"{row.plan.name}, d={row.dimension}, {row.mass} mass",
         dimension=row.dimension,

@@ -7,9 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from hmc_conformance.render import charts, exercised, text
+from hmc_conformance.render import charts, exercised, kernel, text
 from hmc_conformance.schema import ReportData
-from hmc_spec.obligations import OBLIGATIONS
+from hmc_spec.obligations import STATEMENTS
 from hmc_spec.sections import section
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
@@ -54,6 +54,7 @@ _TEMPLATES.globals.update(
     text=text,
     exercised=exercised,
     charts=charts,
-    obligations=OBLIGATIONS,
+    statements=STATEMENTS,
+    kernel=kernel,
     specification=_specification,
 )

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from hmc_conformance.render import outcomes
-from hmc_conformance.render.text import visible
+from hmc_conformance.render.text import subject, visible
 from hmc_conformance.schema import ReportData
 
 _TAGS = {"fail": "failure", "error": "error", "skip": "skipped", "known": "skipped"}
@@ -50,4 +50,4 @@ def _title(report: ReportData) -> str:
         f"{name}={'+'.join(value) if isinstance(value, list) else value}"
         for name, value in settings.items()
     ]
-    return f"{report.sampler} [{', '.join(words)}]" if words else report.sampler
+    return f"{subject(report)} [{', '.join(words)}]" if words else subject(report)

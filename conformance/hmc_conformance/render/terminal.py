@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from hmc_conformance.render import exercised, text
+from hmc_conformance.render import exercised, kernel, text
 from hmc_conformance.schema import Check, Failure, ReportData
 
 # Text has this width where there is no terminal.
@@ -80,6 +80,10 @@ def _report(report: ReportData) -> Iterator[Block]:
         yield Text.assemble(_FAIL, _words(", ".join(names), "bold"), _words(f": {reason}"))
     if report.checks:
         yield from ("", _checks(report))
+    if facts := list(kernel.side_by_side(report)):
+        rows = [("", "old", "new"), *facts]
+        yield from ("", _words(f"{kernel.TITLE}:"))
+        yield _indented(_grid([*map(_words, row)] for row in rows))
     if report.exercised:
         yield from ("", _words(f"{exercised.TITLE}:"))
         yield _indented(_labelled(exercised.summary(report)))
@@ -89,7 +93,7 @@ def _report(report: ReportData) -> Iterator[Block]:
         yield from ("", *_bounds(report))
     if remarks := list(text.remarks(report)):
         yield from ("", _labelled(("note", remark) for remark in remarks))
-    yield from ("", _words(f"{report.sampler}: {text.footer(report)}", "dim"))
+    yield from ("", _words(f"{text.subject(report)}: {text.footer(report)}", "dim"))
 
 
 def _causes(report: ReportData) -> Table:
@@ -112,7 +116,8 @@ def _failure(check: Check) -> Iterator[Block]:
         yield _indented(_words(check.summary))
     for finding in refuted:
         yield _indented(_words(finding.summary))
-        yield _indented(_labelled(text.facts(finding)), 4)
+        if facts := list(text.facts(finding)):
+            yield _indented(_labelled(facts), 4)
     for label, command in text.next_steps(check):
         yield f"  {label + ':':6} {text.visible(command)}"
 

@@ -36,6 +36,11 @@ def headline(report: ReportData) -> str:
     return sentence
 
 
+def subject(report: ReportData) -> str:
+    comparison = report.comparison
+    return f"{report.sampler} against {comparison.old}" if comparison else report.sampler
+
+
 def footer(report: ReportData) -> str:
     settings = report.settings
     parts = [
@@ -49,6 +54,12 @@ def footer(report: ReportData) -> str:
 
 
 def remarks(report: ReportData) -> Iterator[str]:
+    for ratio in report.comparison.efficiency_ratios if report.comparison else ():
+        yield (
+            f"On {ratio.problem}, the new gives {ratio.ratio:.3g} times the old's effective draws "
+            f"for each {ratio.per} ({ratio.confidence:.0%} interval, {ratio.low:.3g} to "
+            f"{ratio.high:.3g})."
+        )
     if report.would_meet:
         yield (
             f"Nothing in this budget refutes the claim {report.would_meet}. "

@@ -1,19 +1,22 @@
 """Experiments that a verdict needs beside the ordinary rounds.
 
 After a bias is found, does the sampler keep hidden state, and if so does the error fade? Before a
-pass on the draws alone, did any chains mix? And last, do different calls get different seeds?
+pass on the draws alone, did any chains mix? How efficient is it? And last, do different calls get
+different seeds?
 """
 
 import math
-from collections.abc import Collection
 
 from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.experiments.chains import RunChains
 from hmc_conformance.experiments.resumed import Resume
+from hmc_conformance.run import efficiency
 from hmc_conformance.run.arm import Arm
 from hmc_conformance.run.bias_profile import BiasProfile, BiasTrend, Trend
 from hmc_conformance.run.rounds import Outcome, Round
 from hmc_conformance.run.step_search import STEPS_PER_DOUBLING, index_of, scale_of
+from hmc_conformance.schema import Efficiency
+from hmc_conformance.settings import Settings
 
 # Long chains have from so few to so many draws.
 SHORTEST_LONG_CHAIN = 32
@@ -35,10 +38,17 @@ SEED_FRACTION = 0.1
 
 
 class FollowUps:
-    def __init__(self, arms: list[Arm], budget: int, fatal: Collection[str]) -> None:
+    def __init__(self, arms: list[Arm], budget: int, settings: Settings) -> None:
         self._arms = arms
         self._budget = budget
-        self._fatal = fatal
+        self._fatal = settings.claimed.fatal
+        self.efficiency: list[Efficiency] = []
+        singles = [arm for arm in arms if not arm.batch_size]
+        self._efficiency_arm: Arm | None = singles[
+            efficiency.chosen_problem([arm.plan for arm in singles])
+        ]
+        # With no audit there is no trace, unless one is taken just to count the gradients.
+        self._counts_gradients = settings.trace and not settings.claimed.trajectory
         self._resumed: set[bool] = set()
         self._profile_length = SHORTEST_LONG_CHAIN // 2
         self._profile = BiasProfile()
@@ -51,6 +61,8 @@ class FollowUps:
     def next_rounds(
         self, evidence: RunEvidence, arms: list[Arm], spent: int, left: int
     ) -> list[Round]:
+        if rounds := self._efficiency_round(arms, spent, left):
+            return rounds
         if not evidence.failures():
             return self._mixing(arms, spent, left)
         for source, step_size in evidence.transient_failures(self._fatal):
@@ -63,6 +75,23 @@ class FollowUps:
     def update(self, task: Round, outcome: Outcome) -> None:
         if outcome.profile:
             self._profile += outcome.profile
+        if outcome.summary:
+            found = efficiency.efficiency(task.source.problem, outcome.summary)
+            self.efficiency += filter(None, [found])
+
+    def _efficiency_round(self, arms: list[Arm], spent: int, left: int) -> list[Round]:
+        """Once, half way through the run. Its chains are evidence like any others."""
+        arm = self._efficiency_arm
+        if not (arm and arm in arms and spent > self._budget / 2):
+            return []
+        self._efficiency_arm = None
+        size = min(efficiency.BUDGET_FRACTION * self._budget, arm.largest_round, left)
+        if not (chains := efficiency.affordable_chains(size)):
+            return []
+        task = arm.round(0, chains, efficiency.DRAWS)
+        assert isinstance(task.experiment, RunChains)
+        counted = task.experiment._replace(trace=task.experiment.trace or self._counts_gradients)
+        return [task._replace(experiment=counted, summarise=efficiency.chain_summaries)]
 
     def _hidden_state(self, arm: Arm, step: int, left: int) -> list[Round]:
         """The chains are long, since a sampler may count its draws and change after a burn-in."""
@@ -118,8 +147,8 @@ class FollowUps:
 
     def reserve(self, evidence: RunEvidence, spent: int) -> int:
         """What is left for `seed_test`. Most of it is released if no statistical test fails."""
-        least = math.prod(_seed_test_shape(self._budget, thorough=False))
-        most = math.prod(_seed_test_shape(self._budget, thorough=True))
+        least = math.prod(seed_test_shape(self._budget, thorough=False))
+        most = math.prod(seed_test_shape(self._budget, thorough=True))
         if self._budget < 2 * most:
             return 0
         is_released = spent >= self._budget - most - 1 and not _has_statistical_failure(evidence)
@@ -127,7 +156,7 @@ class FollowUps:
 
     def seed_test(self, evidence: RunEvidence, spent: int) -> list[Round]:
         """With few distinct seeds a correct sampler can fail a test, so then it is thorough."""
-        calls, draws = _seed_test_shape(spent, _has_statistical_failure(evidence))
+        calls, draws = seed_test_shape(spent, _has_statistical_failure(evidence))
         calls = min(calls, (self._budget - spent) // draws)
         arm = self._arms[0]
         scale = scale_of(arm.search.tuned()) if arm.free_step else 1
@@ -135,7 +164,7 @@ class FollowUps:
         return [Round(arm.source, experiment)] if calls > 1 else []
 
 
-def _seed_test_shape(spent: int, thorough: bool) -> tuple[int, int]:
+def seed_test_shape(spent: int, thorough: bool) -> tuple[int, int]:
     """The calls and their draws. In a thorough test several pairs share a seed, if seeds are fewer
     than the calls so far.
     """

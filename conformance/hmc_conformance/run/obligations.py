@@ -39,7 +39,7 @@ def _result(
         summary = f"This follows from the failure of `{reasons[0]}`."
         return ObligationResult(name, "fail", "inferred", summary)
     if findings:
-        return _measured(name, findings)
+        return measured(name, findings)
 
     is_traced = claim.is_audited_by(traced)
     is_audited = is_traced and not (run.failed & {*claim.audit} or run.schedule.lost_traces)
@@ -57,7 +57,7 @@ def _result(
     return ObligationResult(name, "skip", None, _why_skipped(name, run))
 
 
-def _measured(name: str, findings: list[Finding]) -> ObligationResult:
+def measured(name: str, findings: list[Finding]) -> ObligationResult:
     """The worst of the obligation's findings speaks for it."""
     worst = min(findings, key=lambda each: ("fail", "error", "pass", "skip").index(each.status))
     if worst.status == "fail":

@@ -46,6 +46,8 @@ def build_report(run: RunResults) -> Report:
         bounds=list(run.bounds),
         exercised=run.schedule.exercised,
         warmed=list(run.warmed),
+        kernel=run.facts,
+        efficiency=run.schedule.efficiency,
         notes=[*run.notes, *lost],
         error=_failure(run.error) if run.error else None,
         plots=run.plots,

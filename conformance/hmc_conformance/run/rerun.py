@@ -10,7 +10,7 @@ from hmc_conformance.errors import InputError
 from hmc_conformance.settings import Settings
 
 
-def rerun_command(words: Sequence[str], settings: Settings) -> str:
+def rerun_command(words: Sequence[str], settings: Settings, command: str = "check") -> str:
     """`words` name the sampler and the problems.
 
     Every setting bears on which transitions are run, so only the very same ones are sure to
@@ -32,6 +32,7 @@ def rerun_command(words: Sequence[str], settings: Settings) -> str:
             options.append(f"--{flag}" if value else f"--no-{flag}")
         else:
             options += [f"--{flag}", str(value)]
-    for obligation in settings.only or (settings.claimed.obligations if configured.only else ()):
+    every = settings.claimed.obligations if configured.only and command == "check" else ()
+    for obligation in settings.only or every:
         options += ["--only", obligation]
-    return shlex.join(["hmc-conformance", "check", *words, *options])
+    return shlex.join(["hmc-conformance", command, *words, *options])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from hmc_conformance.findings import Finding
 from hmc_conformance.run.rounds import ScheduleSummary
-from hmc_conformance.schema import Bound, Cause, Plots, Warmed
+from hmc_conformance.schema import Bound, Cause, Kernel, Plots, Warmed
 from hmc_conformance.settings import Settings
 
 # With fewer transitions than this, nothing passes.
@@ -39,6 +39,7 @@ class RunResults:
     plots: Plots = field(default_factory=Plots)
     # What the trace was read as, with nothing declared, and whether it failed when read so.
     kernel: str | None = None
+    facts: Kernel = field(default_factory=Kernel)
     is_no_relative: bool = False
     # The command that repeats the run.
     rerun: str | None = None

@@ -1,15 +1,15 @@
 """What passes between a schedule and the sampler: a round, and its outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from hmc_conformance.checks.registry import History
 from hmc_conformance.evidence.of_run import RunEvidence, Source
 from hmc_conformance.evidence.results import Result
 from hmc_conformance.experiments.record import Experiment, Record, Refusal
 from hmc_conformance.run.bias_profile import BiasProfile, BiasTrend
-from hmc_conformance.schema import Exercised, Warmed
+from hmc_conformance.schema import Efficiency, Exercised, Warmed
 from hmc_conformance.trace.chain_stats import ChainStats
 from hmc_conformance.trace.estimate import KernelEstimate
 from hmc_spec.claims import Trajectory
@@ -36,6 +36,10 @@ class Round(NamedTuple):
     burn_in: int | None = None
     # No chain on this problem has moved, in enough transitions for that to be a failure.
     frozen: bool = False
+    # This gives the outcome's `summary`, from the round's observation or its driver's run.
+    summarise: Callable[[Any], Any] | None = None
+    # Rounds with the same number have other random numbers if this differs.
+    stream: int = 0
     # The runner fills in the rest.
     number: int = 0
     checks: frozenset[str] = frozenset()
@@ -68,6 +72,9 @@ class Outcome(NamedTuple):
     # The function was shown to keep no hidden state.
     stateless: bool = False
     profile: BiasProfile | None = None
+    # This counts the calls of the potential and of the gradient.
+    evaluations: int = 0
+    summary: Any = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,7 @@ class ScheduleSummary:
     exercised: list[Exercised] = field(default_factory=list)
     lost_traces: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    efficiency: list[Efficiency] = field(default_factory=list)
     bias: BiasTrend = field(default_factory=BiasTrend)
     # Of saved draws, the transitions in all, and those with too few digits to judge.
     saved: int | None = None

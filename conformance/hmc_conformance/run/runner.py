@@ -20,6 +20,7 @@ from hmc_conformance.run.adapted import DriverSchedule
 from hmc_conformance.run.bias_profile import Trend
 from hmc_conformance.run.exact_balance import BalanceSchedule
 from hmc_conformance.run.figures import figures, plots
+from hmc_conformance.run.kernel_facts import kernel_facts
 from hmc_conformance.run.kernel_text import describe_kernel
 from hmc_conformance.run.reporting import build_report
 from hmc_conformance.run.rerun import rerun_command
@@ -30,14 +31,14 @@ from hmc_conformance.samplers.executor import Executor
 from hmc_conformance.schema import Warmed
 from hmc_conformance.settings import Dtype, Settings
 from hmc_conformance.trace.estimate import KernelEstimate
-from hmc_spec.obligations import UNIVERSAL_PREMISE
+from hmc_spec.obligations import COMPARISONS, UNIVERSAL_PREMISE
 
 Progress = Callable[[int, int], None]
 
 # Once all that `--only` asked for has failed, its premises get this many transitions to fail in.
 PREMISE_TRANSITIONS = 5000
 _WIDENED = "The sampler returns float32 values as float64, so it was judged at float32's precision."
-_INTERRUPTIONS = (InputError, SamplerError, KeyboardInterrupt)
+INTERRUPTIONS = (InputError, SamplerError, KeyboardInterrupt)
 
 
 def run(
@@ -48,6 +49,8 @@ def run(
     progress: Progress | None = None,
 ) -> Report:
     """`words` name the sampler and its problems as the command would, if it can."""
+    if asked := {*settings.only} & {*COMPARISONS}:
+        raise InputError(f"only: {min(asked)} is checked only by `compare`")
     results = gather(executor, name, settings, progress)
     rerun = None if words is None else rerun_command(words, results.settings)
     return build_report(replace(results, rerun=rerun))
@@ -65,19 +68,19 @@ def gather(
     started = time.perf_counter()
     try:
         profile = next(executor.map(Session.profile, [None]))
-    except _INTERRUPTIONS as error:
+    except INTERRUPTIONS as error:
         return RunResults(name, settings, started=False, error=error)
     usual = DriverSchedule if profile.settings.adapted else ChainSchedule
-    this = _Run(executor, profile, schedule or usual(profile), progress)
+    this = Run(executor, profile, schedule or usual(profile), progress)
     try:
         this.sample()
         results = this.explained(this.results(name))
-    except _INTERRUPTIONS as error:
+    except INTERRUPTIONS as error:
         results = replace(this.results(name), error=error)
     return replace(results, seconds=time.perf_counter() - started)
 
 
-class _Run:
+class Run:
     def __init__(
         self,
         executor: Executor[Session],
@@ -95,31 +98,34 @@ class _Run:
         self._evidence = RunEvidence(profile.plans, self._settings, batched)
         self._balance = BalanceSchedule(profile)
         self._estimate = KernelEstimate()
-        self._dtype: Dtype = self._settings.dtype or "float64"
+        self.dtype: Dtype = self._settings.dtype or "float64"
         self._widened = False
         self._spent = 0
         self._traceable = 0
         self._audited = 0
+        self._refuted_after: int | None = None
         self._sampler_seconds = 0.0
         self._records: list[Record] = []
         self._warmed: list[Warmed] = []
         self._numbers = itertools.count()
 
     def sample(self) -> None:
-        self._play(self._schedule.next_rounds(self._evidence, self._spent))
+        self.play(self._schedule.next_rounds(self._evidence, self._spent))
         self._check_pointwise()
         while not self._is_finished():
             if self._measure_balance():
                 continue
             if not (rounds := self._schedule.next_rounds(self._evidence, self._spent)):
                 break
-            self._play(rounds)
+            self.play(rounds)
         self._evidence.close()
         if not self._stopped_at_proof():
-            self._play(self._schedule.closing_rounds(self._evidence, self._spent))
+            self.play(self._schedule.closing_rounds(self._evidence, self._spent))
 
     def results(self, name: str) -> RunResults:
         schedule = self._schedule.summary()
+        audited = self._audited + sum(chain.audited for chain in self._warmed)
+        refuted_after = None if schedule.lost_traces else self._refuted_after
         return RunResults(
             name,
             self._settings,
@@ -135,30 +141,33 @@ class _Run:
             bounds=self._evidence.bounds(),
             warmed=self._warmed,
             notes=[*schedule.notes, *self._balance.notes(), *[_WIDENED] * self._widened],
-            plots=plots(self._evidence, self._balance.gaps),
+            plots=plots(self._evidence, self._balance.moves.gaps),
             kernel=describe_kernel(self._estimate, self._evidence.shared()),
+            facts=kernel_facts(self._estimate, self._evidence, audited, refuted_after),
         )
+
+    def with_causes(self, results: RunResults) -> RunResults:
+        if not (refutations := self._evidence.refutations()):
+            return results
+        fades = results.schedule.bias.trend is Trend.FADES
+        failed = tasks.Failed(self._records, refutations, self._estimate, fades, self.dtype)
+        return replace(results, causes=next(self._executor.map(tasks.diagnose, [failed])))
 
     def explained(self, results: RunResults) -> RunResults:
         """With the causes of any failure, the claim that it might meet, and the figures."""
-        failures = self._evidence.failures()
-        if failures:
-            fades = results.schedule.bias.trend is Trend.FADES
-            refutations = self._evidence.refutations()
-            failed = tasks.Failed(self._records, refutations, self._estimate, fades, self._dtype)
-            results = replace(results, causes=next(self._executor.map(tasks.diagnose, [failed])))
+        results = self.with_causes(results)
         if claim := rereading.wider_claim(results):
             settings = self._settings.model_copy(update={"claim": claim.name})
             profile = self._profile._replace(settings=settings, functions=None)
             stored = rereading.StoredSchedule(self._records, profile.plans)
-            again = _Run(self._executor, profile, stored)
+            again = Run(self._executor, profile, stored)
             again.sample()
             task = (stored.records, claim.trajectory, again._estimate)
             causes = next(self._executor.map(tasks.diagnose_settings, [task]))
             wider = replace(again.results(results.sampler), causes=causes)
             results = rereading.with_second_reading(results, wider, again._evidence, stored)
         first = [record for record in self._records if record.problem == 0]
-        shown = first, failures.get("leapfrog"), self._estimate
+        shown = first, self._evidence.failures().get("leapfrog"), self._estimate
         drawn = next(self._executor.map(figures, [shown]))
         return replace(results, plots=results.plots.model_copy(update=drawn))
 
@@ -182,7 +191,7 @@ class _Run:
     def _check_pointwise(self) -> None:
         functions = self._profile.functions
         chosen = [
-            (index, self._dtype)
+            (index, self.dtype)
             for index, check in enumerate(POINTWISE)
             if check.obligation in self._evidence.needed
             if functions is not None and functions >= set(check.needs)
@@ -195,11 +204,11 @@ class _Run:
 
     def _measure_balance(self) -> bool:
         """Of one move, if it is time to."""
-        attempt = self._balance.next_attempt(self._spent, self._dtype, self._has_audit())
+        attempt = self._balance.next_attempt(self._spent, self.dtype, self._has_audit())
         if attempt is None:
             return False
         measurement = next(self._executor.map(measure, [attempt]))
-        self._balance.add(attempt, measurement)
+        self._balance.moves.add(measurement)
         self._spent += measurement.calls
         self._sampler_seconds += measurement.seconds
         if self._balance.needs_memory:
@@ -214,7 +223,7 @@ class _Run:
         is_read = self._settings.claimed.audit and 2 * self._audited >= self._traceable
         return bool(is_read and not self._evidence.failures())
 
-    def _play(self, rounds: list[Round]) -> None:
+    def play(self, rounds: list[Round]) -> list[Outcome]:
         open_checks = {batch: self._evidence.open_checks(batch) for batch in (False, True)}
         rounds = [
             task._replace(
@@ -226,10 +235,13 @@ class _Run:
             )
             for task in rounds
         ]
+        outcomes = []
         for task, outcome in zip(rounds, self._executor.map(tasks.play, rounds), strict=True):
             self._enter(task, outcome)
+            outcomes.append(outcome)
             if self._is_finished():
                 break
+        return outcomes
 
     def _enter(self, task: Round, outcome: Outcome) -> None:
         self._spent += outcome.transitions
@@ -241,7 +253,7 @@ class _Run:
         self._warmed += outcome.warmed
         self._widened |= outcome.widened
         if outcome.coarse:
-            self._dtype = "float32"
+            self.dtype = "float32"
         if outcome.unreadable:
             self._evidence.lose_trace(task.source)
         if outcome.stateless:
@@ -249,6 +261,8 @@ class _Run:
         if outcome.refusal:
             self._evidence.forfeit(task.source, outcome.refusal, task.given_step)
         self._evidence.add(task.source, outcome.results, self._spent, task.given_step)
+        if not self._refuted_after and self._evidence.failures():
+            self._refuted_after = self._audited
         if self._progress:
             self._progress(self._spent, self._settings.budget or self._spent)
         self._schedule.update(task, outcome, self._estimate)

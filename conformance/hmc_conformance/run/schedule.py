@@ -101,7 +101,7 @@ class ChainSchedule(Schedule):
             if not batch or self._suits_batches(plan, profile.plans)
         ]
         self._accounts = [_Account(arm, step) for arm in self._arms for step in Step]
-        self._follow_ups = FollowUps(self._arms, self._budget, self._claim.fatal)
+        self._follow_ups = FollowUps(self._arms, self._budget, settings)
         self._behaviours: set[Behaviour] = set()
         self._wall_error: str | None = None
 
@@ -152,6 +152,7 @@ class ChainSchedule(Schedule):
             exercised=[arm.exercised(self._trees) for arm in self._arms if arm.stats.transitions],
             lost_traces={arm.name: arm.why_unreadable for arm in self._arms if arm.why_unreadable},
             notes=[f"{walls} {self._wall_error}"] if self._wall_error else [],
+            efficiency=self._follow_ups.efficiency,
             bias=self._follow_ups.bias,
         )
 

@@ -29,7 +29,7 @@ from hmc_spec.claims import Trajectory
 @np.errstate(all="ignore")  # Paths may overflow.
 def play(session: Session, task: Round) -> Outcome:
     """Run a round, and judge it."""
-    rng = session.rng("round", task.number)
+    rng = session.rng("round", task.number, *[task.stream] * bool(task.stream))
     started = session.seconds
     record = task.experiment.run(session, rng)
     outcome = Outcome(
@@ -39,6 +39,7 @@ def play(session: Session, task: Round) -> Outcome:
         coarse=record.precision.coarse,
         widened=session.widens,
         stateless=record.stateless,
+        evaluations=record.evaluations,
     )
     if not len(record.states):
         return outcome
@@ -61,6 +62,7 @@ def play(session: Session, task: Round) -> Outcome:
         read_bounds=record.read_bounds,
         numbers=record.states.size + (2 * record.calls.q.size if record.calls else 0),
         profile=BiasProfile.of(observation) if task.profile else None,
+        summary=task.summarise and task.summarise(observation),
     )
 
 
@@ -78,6 +80,7 @@ def _of_driver(run: DriverRun, task: Round, outcome: Outcome) -> Outcome:
         estimate=estimate,
         unreadable=next(iter(run.unread), None),
         warmed=warmed(run),
+        summary=task.summarise and task.summarise(run),
     )
 
 

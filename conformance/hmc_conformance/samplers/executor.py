@@ -40,7 +40,7 @@ class InlineExecutor[Context]:
         with ExitStack() as stack:
             # The matrices are small, and one thread gives the same bits as a worker process does.
             stack.enter_context(threadpool_limits(1, "blas"))
-            stack.enter_context(private_imports())
+            self._imports = stack.enter_context(private_imports())
             self._watch = stack.enter_context(alarm(self._timeout))
             self._closing = stack.pop_all()
         return self
@@ -61,4 +61,30 @@ class InlineExecutor[Context]:
             except BaseException as error:
                 self.error = error
                 raise
+            yield result
+
+
+class AlternatingExecutor[Context](InlineExecutor[Context]):
+    """One of two in this process. Their samplers may be two checkouts of one package, and may
+    import from it at any time, so each has its modules in place only while it works.
+    """
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self._resume = self._imports.suspend()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resume()
+        super().__exit__()
+
+    def map[Task, Result](
+        self, work: Callable[[Context, Task], Result], tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        for task in tasks:
+            self._resume()
+            try:
+                result = next(super().map(work, [task]))
+            finally:
+                self._resume = self._imports.suspend()
             yield result

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -26,12 +26,12 @@ _FIRST_SEEN: dict[int, tuple[ModuleSpec, tuple[int, int] | None]] = {}
 
 
 @contextmanager
-def private_imports() -> Iterator[None]:
+def private_imports() -> Iterator[Imports]:
     """At its end, whatever `run_imports()` has changed within it is undone."""
     imports = Imports(_ONE_THREAD)
     token = _RUN.set(imports)
     try:
-        yield
+        yield imports
     finally:
         _RUN.reset(token)
         imports.close()
@@ -101,13 +101,32 @@ class Imports:
             spec.loader = UncachedLoader(name, spec.loader.path)
         return spec
 
-    def _undo(self) -> None:
-        _remove(self.private)
+    def suspend(self) -> Callable[[], None]:
+        """Make way for another run. The result brings this one's modules and path back."""
+        path = list(sys.path)
+        modules = self._withdraw() if self._folders else {}
+
+        def resume() -> None:
+            _RUN.set(self)
+            if self._folders:
+                self._set_aside = _remove(self.private)
+                sys.modules.update(modules)
+                sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
+                sys.path[:] = path
+
+        return resume
+
+    def _withdraw(self) -> dict[str, ModuleType]:
+        modules = _remove(self.private)
         sys.modules.update(self._set_aside)
-        # This call records the state of whatever else the run has imported.
-        _edited()
         sys.meta_path.remove(self)
         sys.path[:] = self._path + [p for p in sys.path if p not in self._path and _installed(p)]
+        return modules
+
+    def _undo(self) -> None:
+        self._withdraw()
+        # This call records the state of whatever else the run has imported.
+        _edited()
 
     def _owns(self, entry: str) -> bool:
         others = {*map(os.path.realpath, self._path)} - {*map(os.path.realpath, self._folders)}

@@ -36,6 +36,20 @@ class Stops(SufficientStatistics):
     counts: Any = 0
     energies: Any = 0
 
+    def facts(self) -> dict[str, Any]:
+        """As fields of a report's `Kernel`."""
+        alive = standing(self.counts)
+        deepest = int(np.flatnonzero(self.counts[0, 0]).max())
+        passed, ended = (np.flatnonzero(row[1:-1]) for row in self.energies)
+        above = float(_ENERGIES[passed.max()]) if len(passed) else None
+        below = float(_ENERGIES[ended.min() + 1]) if len(ended) else None
+        return {
+            "u_turn_rule": np.compress(alive, RULES).tolist(),
+            "max_tree_depth": deepest if self.counts[2, alive, deepest].all() else None,
+            "deepest_tree": deepest,
+            "divergence_threshold": (above, below) if above or below else None,
+        }
+
 
 @dataclass(frozen=True)
 class SurvivedErrors(SufficientStatistics):
@@ -93,7 +107,7 @@ def tree(observation: Observation, history: History) -> Events:
         {"The directions of the doublings are not fair coins.": _direction_e_values(groups)}
     )
     if standing(stopped.counts).any():
-        yield Passed(int(table.known.sum()), _variant(stopped.counts, stopped.energies))
+        yield Passed(int(table.known.sum()), _variant(**stopped.facts()))
     else:
         yield _first_misfit(observation, groups, stopped.counts)
 
@@ -132,16 +146,14 @@ def _divergences(groups: list[Trees]) -> NDArray[Any]:
     return counts
 
 
-def _variant(counts: NDArray[Any], energies: NDArray[Any]) -> str:
-    alive = standing(counts)
-    rules = " or ".join(rule for rule, stands in zip(RULES, alive, strict=True) if stands)
-    deepest = np.flatnonzero(counts[0, 0]).max()
-    limit = f"is {deepest}" if counts[2, alive, deepest].all() else f"is {deepest} or more"
-    passed, ended = (np.flatnonzero(row[1:-1]) for row in energies)
-    bounds = [f"above {_ENERGIES[passed.max()]:g}"] if len(passed) else []
-    bounds += [f"below {_ENERGIES[ended.min() + 1]:g}"] if len(ended) else []
-    threshold = f", and the divergence threshold is {' and '.join(bounds)}" if bounds else ""
-    return f"It stops by {rules}. The depth limit {limit}{threshold}."
+def _variant(
+    u_turn_rule: list[str], max_tree_depth: int | None, deepest_tree: int, divergence_threshold: Any
+) -> str:
+    limit = max_tree_depth or f"{deepest_tree} or more"
+    ends = zip(("above", "below"), divergence_threshold or (), strict=False)
+    bounds = " and ".join(f"{word} {end:g}" for word, end in ends if end)
+    threshold = f", and the divergence threshold is {bounds}" if bounds else ""
+    return f"It stops by {' or '.join(u_turn_rule)}. The depth limit is {limit}{threshold}."
 
 
 def _first_misfit(observation: Observation, groups: list[Trees], counts: NDArray[Any]) -> Finding:
