@@ -22,7 +22,7 @@ class Restreamed:
 
     def __getattr__(self, name):
         found = getattr(self.adapter, name)
-        if name not in ("sample", "sample_adapted"):
+        if name not in ("sample", "sample_adapted") or not callable(found):
             return found
 
         def call(problem, first, num_draws, rng):

@@ -27,6 +27,7 @@ from survey_runs import ADAPTED, CONFIRMATIONS, ENVIRONMENTS, EXACT, LIBRARIES, 
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "tools" / "survey_results.json"
+NUTS_RESULTS = ROOT / "tools" / "survey_nuts.json"
 PAGE = ROOT / "conformance" / "docs" / "survey.md"
 
 
@@ -103,7 +104,8 @@ def page(results: dict[str, dict[str, Any]]) -> str:
     template = Template(source, undefined=StrictUndefined, trim_blocks=True)
     rows = [results[name] | {"section": RUNS[name].section} for name in RUNS if name in results]
     missing = [name for name in RUNS if name not in results]
-    return template.render(rows=rows, sections=[EXACT, ADAPTED, OTHER], missing=missing)
+    nuts = json.loads(NUTS_RESULTS.read_bytes())
+    return template.render(rows=rows, sections=[EXACT, ADAPTED, OTHER], missing=missing, nuts=nuts)
 
 
 def main() -> int:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from hmc_spec.obligations import OBLIGATIONS
+from hmc_spec.obligations import OBLIGATIONS, STATEMENTS
 from hmc_spec.proofs import PROOFS
 from hmc_spec.sections import chapters, section, sections
 
@@ -25,7 +25,7 @@ def quoted(text):
 
 
 def test_the_chapters_and_their_index_have_each_obligation_once():
-    assert sorted(name for name, _ in sections()) == sorted(OBLIGATIONS)
+    assert sorted(name for name, _ in sections()) == sorted(STATEMENTS)
     rows = [line for line in INDEX.read_text("utf-8").splitlines() if line.startswith("| [")]
     assert quoted("".join(rows)) == [name for name, _ in sections()]
 

@@ -94,7 +94,7 @@ class NutsTwoStageJittered(KickFirst, NutsJitteredStep):
     """A tree on a two-stage splitting, with a jittered step."""
 
 
-@entry("biased", "state-dependent-tuning", "no-way-back", relative=True)
+@entry("biased", "state-dependent-tuning", "no-way-back", "accept-ratio", relative=True)
 class StepFromGradient(Jittered):
     """The jittered step is smaller where the start's gradient is large."""
 

@@ -46,7 +46,7 @@ class HastingsTermSwapped(Langevin):
         return -super().hastings(start, end)
 
 
-@entry("biased", "hastings-term", "wrong-energy", relative=True)
+@entry("biased", "hastings-term", "wrong-energy", "tilted-accept", relative=True)
 class HastingsFromOldGradient(Langevin):
     """The reverse density uses the start's gradient."""
 

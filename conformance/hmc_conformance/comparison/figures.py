@@ -75,7 +75,7 @@ def efficiency_ratio(old: Efficiency, new: Efficiency) -> EfficiencyRatio:
     if old.gradients_per_draw and new.gradients_per_draw:
         ratio *= old.gradients_per_draw / new.gradients_per_draw
         unit = "gradient"
-    chains = min(len(values) for side in (old, new) for values in side.by_chain.values())
+    chains = min(max(map(len, side.by_chain.values())) for side in (old, new))
     quantile = special.stdtrit(chains - 1, (1 + _CONFIDENCE) / 2)
     factor = np.exp(quantile * np.hypot(old.relative_error, new.relative_error))
     return EfficiencyRatio(

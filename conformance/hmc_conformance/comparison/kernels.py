@@ -75,39 +75,45 @@ class KernelComparison:
             before = self.spent
             for problem in self._open_problems():
                 self._play(problem, turn, limit - self.spent)
-            if self.spent == before or (fail_fast and self._chains.failure):
+            if self.spent == before or (fail_fast and self._has_failed):
                 break
-            if turn == len(_STEPS) and not self._chains.failure:
+            if turn == len(_STEPS) and not self._has_failed:
                 self._pair_moves(min(_MOVES_FRACTION * self._budget, limit - self.spent))
-            if fail_fast and self._moves.failure:
-                break
         calls, draws = seed_test_shape(self._budget, thorough=bool(self._chains.failure))
         if calls * draws <= self._budget - self.spent:
             self._both(0, RunChains("one start", 0, 1, calls, draws), None, audit=False)
-        if chains and not (fail_fast and (self._chains.failure or self._moves.failure)):
+        if chains and not (fail_fast and self._has_failed):
             self._measure_efficiency(chains)
 
+    @property
+    def _has_failed(self) -> bool:
+        return bool(self._chains.failure or self._moves.failure)
+
+    @property
+    def _has_trees(self) -> bool:
+        return any(side.builds_trees for side in self._sides)
+
     def _open_problems(self) -> list[int]:
-        has_trees = any(side.builds_trees for side in self._sides)
-        return [index for index, plan in enumerate(self._plans) if has_trees or not plan.reserve]
+        plans = enumerate(self._plans)
+        return [index for index, plan in plans if self._has_trees or not plan.reserve]
 
     def _play(self, problem: int, turn: int, left: int) -> None:
         """Each problem gets an equal share of the work, as counted in the past."""
         plan = self._plans[problem]
-        has_trees = any(side.builds_trees for side in self._sides)
         done = self._transitions[problem]
         share = _EVALUATIONS * self._budget / len(self._open_problems())
         cost = max(self._evaluations[problem] / done if done else 2 * plan.num_steps, 1)
         affordable = min(share - self._evaluations[problem], _LARGEST_SHARE * share) / cost
         largest = min(LARGEST_ROUND, CACHED_NUMBERS / plan.dimension)
         size = min(math.ceil(affordable), int(largest), max(done, _FIRST_ROUND), left)
-        if size < 1:
+        audit = self._trace and (self._has_trees or done < _AUDITED) and not plan.periodic
+        # Once a difference is shown, only the audit can add to what is known.
+        if size < 1 or (self._has_failed and not audit):
             return
         # A tree's cost depends on the step, and an audit of trees needs no rejections.
-        scale = 1 if has_trees else scale_of(_STEPS[turn % len(_STEPS)])
+        scale = 1 if self._has_trees else scale_of(_STEPS[turn % len(_STEPS)])
         scale = min(scale, self._largest_scale)
         draws = min(size, _LENGTHS[turn % len(_LENGTHS)])
-        audit = self._trace and (has_trees or done < _AUDITED) and not plan.periodic
         experiment = RunChains("single", problem, scale, size // draws, draws, audit)
         old, new = self._both(problem, experiment, features, audit=audit)
         self._transitions[problem] += max(old.transitions, new.transitions)

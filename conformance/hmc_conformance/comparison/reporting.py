@@ -16,7 +16,7 @@ from hmc_spec.obligations import UNIVERSAL_PREMISE
 _SKIPS = {
     "same-law": "Too little was run to judge this. Raise the budget.",
     "same-parts": "No fact of the kernel could be read from the gradient calls of both.",
-    "same-tuning": "This needs gradient calls that can be read, and a larger budget than 8,000.",
+    "same-tuning": "This needs gradient calls that can be read, and a larger budget.",
     "same-efficiency": "This needs more chains of each, and so a larger budget.",
 }
 _WEAKER = (

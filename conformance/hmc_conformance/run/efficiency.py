@@ -77,9 +77,11 @@ def efficiency(problem: str, chains: list[ChainSummary]) -> Efficiency | None:
     gradients = np.array([chain.gradients_per_draw for chain in chains])
     if not 0 < reciprocal < np.inf:
         return None
-    has_gradients = bool(np.all(gradients > 0))
+    # A driver's chain that could not be read has no count, and is given the others' mean.
+    has_gradients = bool(gradients.any())
     influences = reciprocals / reciprocals.mean()
     if has_gradients:
+        gradients[gradients == 0] = gradients[gradients > 0].mean()
         influences += gradients / gradients.mean()
     return Efficiency(
         problem=problem,
@@ -88,8 +90,7 @@ def efficiency(problem: str, chains: list[ChainSummary]) -> Efficiency | None:
         gradients_per_draw=gradients.mean() if has_gradients else None,
         relative_error=influences.std(ddof=1) / np.sqrt(len(chains)),
         by_chain={
-            name: [chain.figures[name] for chain in chains]
-            for name in chains[0].figures
-            if all(name in chain.figures for chain in chains)
+            name: [chain.figures[name] for chain in chains if name in chain.figures]
+            for name in dict.fromkeys(name for chain in chains for name in chain.figures)
         },
     )

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from hmc_conformance.cli import main
 from hmc_spec import proofs
-from hmc_spec.obligations import OBLIGATIONS
+from hmc_spec.obligations import OBLIGATIONS, STATEMENTS
 from hmc_spec.sections import chapters, section
 
 UNIT = {"name": "gaussian", "mean": [0]}
@@ -159,7 +159,7 @@ def test_explain_takes_a_chapter_by_number_or_name(name):
 def test_explain_lists_every_obligation_and_chapter_and_refuses_others():
     listed = [line.split()[0] for line in run("explain").stdout.splitlines()]
     shown = [run("explain", name, FORCE_COLOR=None).stdout for name in listed]
-    assert shown == [*map(section, OBLIGATIONS), *chapters().values()]
+    assert shown == [*map(section, STATEMENTS), *chapters().values()]
     result = run("explain", "../README")
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert "unit-jacobian" in result.stderr
