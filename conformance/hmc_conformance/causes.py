@@ -71,8 +71,8 @@ CAUSES: dict[CauseId, str] = {
     # The driver
     "mass-keeps-adapting": "The mass is still updated after warm-up. See when its windows end, "
     "and whether draws of the warm-up are returned.",
-    "warm-up-lost": "The draws do not use a step size that suits their mass. See whether the tuned "
-    "step is reset or dropped when warm-up ends, or was tuned for an earlier mass.",
+    "warm-up-lost": "The step size changes abruptly when warm-up ends. See whether the tuned step "
+    "is reset or dropped, or was tuned for an earlier mass.",
     "mass-not-installed": "The mass is still a multiple of the identity after warm-up. If it is "
     'meant to be, declare `mass = "identity"`.',
     "mass-misestimated": "The inverse mass does not follow the variances of the target.",

@@ -9,7 +9,9 @@ from hmc_spec.claims import ClaimName, Ending
 
 Verdict = Literal["conforms", "invalid", "differs", "inconclusive", "error"]
 Status = Literal["pass", "fail", "skip", "error"]
-Method = Literal["oracle", "trace", "twins", "exact starts", "draws", "driver", "scripted"]
+Method = Literal[
+    "oracle", "trace", "twins", "exact starts", "draws", "driver", "scripted", "simulator"
+]
 
 EXIT_CODES: dict[Verdict, int] = {
     "conforms": 0,
@@ -114,6 +116,16 @@ class Warmed(BaseModel):
     steps: list[tuple[int, float]] = []
 
 
+class Convergence(BaseModel):
+    """Over all the chains on a user's problem, for the worst coordinate of one variable."""
+
+    problem: str
+    variable: str
+    r_hat: float
+    ess_bulk: float
+    ess_tail: float
+
+
 class Kernel(BaseModel):
     """What the gradient calls showed of the kernel. None means not seen.
 
@@ -211,6 +223,7 @@ class Plots(BaseModel):
     # These are the first two coordinates along one path: the one that departs, if any does.
     sampler_path: list[tuple[float, float]] = []
     oracle_path: list[tuple[float, float]] = []
+    path_coordinates: list[str] = []
     # Each move whose flux was computed gives its relative imbalance, and the most that is allowed.
     imbalances: list[tuple[float, float]] = []
 
@@ -231,6 +244,7 @@ class ReportData(BaseModel, title="Report", frozen=True):
     bounds: list[Bound] = []
     exercised: list[Exercised] = []
     warmed: list[Warmed] = []
+    convergence: list[Convergence] = []
     kernel: Kernel = Kernel()
     efficiency: list[Efficiency] = []
     comparison: Comparison | None = None

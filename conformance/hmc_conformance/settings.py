@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    model_validator,
+)
 
 from hmc_conformance.errors import InputError
 from hmc_spec.claims import CLAIMS, DEFAULT_CLAIM, Claim, ClaimName
@@ -46,6 +54,8 @@ class Settings(BaseModel):
     fail_fast: bool = False
     trace: bool = True
     adapted: bool | None = None
+    # These are passed by name to `sample_adapted`.
+    driver_options: dict[str, JsonValue] = Field({})
 
     @model_validator(mode="after")
     def _claim_has_them(self) -> Self:

@@ -53,7 +53,7 @@ class Claim(NamedTuple):
     def after_warm_up(self) -> Claim:
         """The claim on a driver, which chooses its own starts, step size, length and mass."""
         return self._replace(
-            others=_OF_A_DRIVER, fixed_step=False, weaker=(), budget=10_000, if_stateless=()
+            others=_OF_A_DRIVER, fixed_step=False, weaker=(), budget=14_000, if_stateless=()
         )
 
     def closure(self, asked: Collection[str]) -> frozenset[str]:
@@ -82,6 +82,7 @@ class Claim(NamedTuple):
 
 _ANY_KERNEL = (
     "gradient",
+    "density",
     "unit-jacobian",
     "involution",
     "stationarity",
@@ -89,8 +90,8 @@ _ANY_KERNEL = (
     "independence",
 )
 _OF_A_DRIVER = (
-    *("gradient", "stationarity", "progress", "independence"),
-    *("fixed-kernel", "warm-up", "statistics"),
+    *("gradient", "density", "stationarity", "progress", "independence"),
+    *("fixed-kernel", "warm-up", "statistics", "convergence"),
 )
 
 _CLAIMS = [

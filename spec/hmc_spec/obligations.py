@@ -31,6 +31,7 @@ _PATH = ("leapfrog", "splitting")
 
 OBLIGATIONS = {
     "gradient": Obligation("On a user's target, the gradient is the potential's."),
+    "density": Obligation("On a user's model, the density is the law of its own simulator."),
     "leapfrog": Obligation(
         "The path is the reference's leapfrog.",
         # The last half-kick shows only in the decisions.
@@ -101,6 +102,9 @@ OBLIGATIONS = {
         "Warm-up ends with a kernel that moves, and a mass that fits the scales."
     ),
     "statistics": Obligation("What the sampler reports for each draw is what it did."),
+    "convergence": Obligation(
+        "On a user's problem the chains agree, have enough effective draws, and seldom diverge."
+    ),
 }
 
 # These are said of two samplers, and belong to no claim.

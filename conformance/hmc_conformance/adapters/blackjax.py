@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hmc_conformance.adapters._driver import STATIC_STEPS, random_start
+from hmc_conformance.adapters._driver import STATIC_STEPS, num_chains, random_start
 from hmc_conformance.adapters._library import importing, installed
 from hmc_conformance.adapters._table import Choice, Kernel
 
@@ -41,14 +41,20 @@ def propose(problem: Traceable, q: Any, p: Any) -> tuple[tuple[Any, Any], Any]:
 
 
 def adapt_and_sample(
-    nuts: bool, problem: Traceable, num_warmup: int, num_draws: int, key: Any, start: Any
+    nuts: bool,
+    problem: Traceable,
+    num_warmup: int,
+    num_draws: int,
+    key: Any,
+    start: Any,
+    **options: Any,
 ) -> tuple[Any, dict[str, Any]]:
     """One chain, since BlackJAX leaves the seeding of several to its users."""
     method = blackjax.nuts if nuts else blackjax.hmc
     length = {} if nuts else {"num_integration_steps": STATIC_STEPS}
     warmup_key, key = jax.random.split(key)
     if num_warmup:
-        warmup = blackjax.window_adaptation(method, problem.log_density, **length)
+        warmup = blackjax.window_adaptation(method, problem.log_density, **length | options)
         (state, tuned), _ = warmup.run(warmup_key, start, num_warmup)
     else:
         # A warm-up of no steps raises, so these are the values that it would start from.
@@ -79,9 +85,13 @@ def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -
     drive = driver(partial(adapt_and_sample, choice.driven == "nuts"), dtype)
 
     def sample_adapted(
-        problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator
+        problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator, **options: Any
     ) -> Any:
-        return drive(problem, num_warmup, num_draws, rng, random_start(problem, rng))
+        chains = [
+            drive(problem, num_warmup, num_draws, rng, random_start(problem, rng), **options)
+            for _ in range(num_chains(problem, usually=1))
+        ]
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *chains)
 
     return choice.adapter(
         versions=installed("blackjax", "jax"),

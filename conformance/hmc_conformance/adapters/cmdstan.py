@@ -11,7 +11,7 @@ import numpy as np
 
 from hmc_conformance.adapters._cmdstan_build import compiled_model, find_cmdstan, version
 from hmc_conformance.adapters._cmdstan_data import as_json, metric, model_data
-from hmc_conformance.adapters._driver import CHAINS, seed
+from hmc_conformance.adapters._driver import num_chains, seed
 from hmc_conformance.adapters._library import require_float64
 from hmc_conformance.adapters._table import Choice, Kernel
 from hmc_conformance.errors import SamplerError
@@ -105,13 +105,17 @@ def sample_adapted(
     num_warmup: int,
     num_draws: int,
     rng: np.random.Generator,
+    delta: float = 0.8,
+    max_depth: int = 10,
+    metric: str = "diag_e",
 ) -> tuple[Any, dict[str, Any]]:
+    engine = f"nuts max_depth={max_depth}" if nuts else "static"
     # CmdStan refuses to adapt with no warm-up, and its static engine refuses num_chains.
     arguments = f"""
         num_warmup={num_warmup} num_samples={num_draws} adapt engaged={int(num_warmup > 0)}
-        algorithm=hmc engine={"nuts" if nuts else "static"} random seed={seed(rng)}"""
+        delta={delta} algorithm=hmc engine={engine} metric={metric} random seed={seed(rng)}"""
     draws, statistics, points = run(
-        cmdstan, problem, arguments, {}, suffixes(1, CHAINS if nuts else 1)
+        cmdstan, problem, arguments, {}, suffixes(1, num_chains(problem) if nuts else 1)
     )
     problem.gradient(points)
     return draws, statistics

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hmc_conformance.adapters._driver import CHAINS, STATIC_STEPS, random_start
+from hmc_conformance.adapters._driver import STATIC_STEPS, num_chains, random_start
 from hmc_conformance.adapters._library import importing, installed, require_float64
 from hmc_conformance.adapters._table import Choice, Kernel
 
@@ -55,7 +55,12 @@ def accept_probability(problem: Any, q: Any, p: Any) -> Any:
 
 
 def sample_adapted(
-    nuts: bool, problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator
+    nuts: bool,
+    problem: Any,
+    num_warmup: int,
+    num_draws: int,
+    rng: np.random.Generator,
+    **options: Any,
 ) -> tuple[Any, dict[str, Any]]:
     # mici deep-copies the system. Methods would take a copy of the problem along, and its trace.
     system = systems.EuclideanMetricSystem(
@@ -64,10 +69,10 @@ def sample_adapted(
     # Its warm-up starts from this step size.
     common = system, LeapfrogIntegrator(system, step_size=1), rng
     if nuts:
-        method = samplers.DynamicMultinomialHMC(*common)
+        method = samplers.DynamicMultinomialHMC(*common, **options)
     else:
-        method = samplers.StaticMetropolisHMC(*common, STATIC_STEPS)
-    starts = [random_start(problem, rng) for _ in range(CHAINS)]
+        method = samplers.StaticMetropolisHMC(*common, **{"n_step": STATIC_STEPS} | options)
+    starts = [random_start(problem, rng) for _ in range(num_chains(problem))]
     _, traces, reported = method.sample_chains(
         num_warmup, num_draws, starts, display_progress=False
     )
@@ -89,7 +94,7 @@ def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -
         sample_adapted=partial(sample_adapted, choice.driven == "nuts"),
         adapts="identity",
         # This is enough to run each problem once.
-        driver_budget=5300,
+        driver_budget=9300,
         integrate=integrate,
         accept_probability=accept_probability,
     )

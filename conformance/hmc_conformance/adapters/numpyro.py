@@ -4,7 +4,9 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from hmc_conformance.adapters._driver import CHAINS
+import numpy as np
+
+from hmc_conformance.adapters._driver import num_chains, random_start
 from hmc_conformance.adapters._library import importing, installed
 from hmc_conformance.adapters._table import Choice, Kernel
 
@@ -123,19 +125,28 @@ def accept_probability(problem: Traceable, q: Any, p: Any) -> Any:
     return state.accept_prob
 
 
-def sample_adapted(
-    nuts: bool, problem: Traceable, num_warmup: int, num_draws: int, key: Any
+def adapt_and_sample(
+    nuts: bool,
+    problem: Traceable,
+    num_warmup: int,
+    num_draws: int,
+    key: Any,
+    starts: Any,
+    *,
+    num_chains: int,
+    **options: Any,
 ) -> tuple[Any, dict[str, Any]]:
     mcmc = infer.MCMC(
-        (infer.NUTS if nuts else infer.HMC)(partial(model, problem)),
+        (infer.NUTS if nuts else infer.HMC)(partial(model, problem), **options),
         num_warmup=num_warmup,
         num_samples=num_draws,
-        num_chains=CHAINS,
+        num_chains=num_chains,
         # This does what "sequential" does, in one compile.
         chain_method=lambda chain: partial(jax.lax.map, chain),
         progress_bar=False,
     )
-    mcmc.run(key, extra_fields=("potential_energy", *STATISTICS))
+    initial = None if starts is None else jax.vmap(split)(starts)
+    mcmc.run(key, init_params=initial, extra_fields=("potential_energy", *STATISTICS))
     fields = mcmc.get_extra_fields(group_by_chain=True)
     statistics = {name: fields[field] for field, name in STATISTICS.items()}
     draws = joined(mcmc.get_samples(group_by_chain=True))
@@ -145,11 +156,22 @@ def sample_adapted(
 def adapter_for(claim: str | None, dtype: str | None, name: str | None = None) -> SimpleNamespace:
     choice = Choice(KERNELS, name, claim)
     sample = sampler(partial(chain, choice.kernel), dtype)
+    drive = driver(partial(adapt_and_sample, choice.driven == "nuts"), dtype)
+
+    def sample_adapted(
+        problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator, **options: Any
+    ) -> Any:
+        count = num_chains(problem)
+        starts = None
+        if problem.initial_point is not None:
+            starts = np.array([random_start(problem, rng) for _ in range(count)])
+        return drive(problem, num_warmup, num_draws, rng, starts, num_chains=count, **options)
+
     return choice.adapter(
         versions=installed("numpyro", "jax"),
         sample=sample,
         sample_batch=sample,
-        sample_adapted=driver(partial(sample_adapted, choice.driven == "nuts"), dtype),
+        sample_adapted=sample_adapted,
         integrate=compiled(integrate, dtype),
         accept_probability=compiled(accept_probability, dtype),
     )

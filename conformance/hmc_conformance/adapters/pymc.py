@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hmc_conformance.adapters._driver import CHAINS, from_arviz, seed
+from hmc_conformance.adapters._driver import from_arviz, num_chains, seed
 from hmc_conformance.adapters._library import importing, installed
 from hmc_conformance.adapters._table import Choice, Kernel
 from hmc_conformance.bridges.mass import compact
@@ -132,20 +132,28 @@ def accept_probability(dtype: str, problem: Any, q: Any, p: Any) -> Any:
 
 
 def sample_adapted(
-    nuts: bool, dtype: str, problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator
+    nuts: bool,
+    dtype: str,
+    problem: Any,
+    num_warmup: int,
+    num_draws: int,
+    rng: np.random.Generator,
+    **options: Any,
 ) -> tuple[Any, dict[str, Any]]:
+    own = problem.initial_point
     with pytensor.config.change_flags(floatX=dtype, mode=MODE), target_of(problem, dtype).model:
         data = pymc.sample(
             num_draws,
             tune=num_warmup,
-            chains=CHAINS,
+            chains=num_chains(problem),
             cores=1,
             random_seed=seed(rng),
-            step=None if nuts else pymc.HamiltonianMC(),
+            initvals=None if own is None else {"q": own.astype(dtype)},
             # Otherwise PyMC 6 would use nutpie if that is installed.
             nuts_sampler="pymc",
             progressbar=False,
             compute_convergence_checks=False,
+            **(options if nuts else {"step": pymc.HamiltonianMC(**options)}),
         )
     draws, statistics = from_arviz(data)
     if problem.description is None:

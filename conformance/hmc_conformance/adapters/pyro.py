@@ -89,10 +89,16 @@ def accept_probability(dtype: Any, problem: Any, q: Any, p: Any) -> Any:
 
 
 def sample_adapted(
-    nuts: bool, dtype: Any, problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator
+    nuts: bool,
+    dtype: Any,
+    problem: Any,
+    num_warmup: int,
+    num_draws: int,
+    rng: np.random.Generator,
+    **options: Any,
 ) -> tuple[Any, dict[str, Any]]:
     """One chain, since Pyro runs several only in other processes."""
-    kernel = (NUTS if nuts else HMC)(potential_fn=site_potential(problem))
+    kernel = (NUTS if nuts else HMC)(potential_fn=site_potential(problem), **options)
     start = {"q": torch.tensor(random_start(problem, rng), dtype=dtype)}
     mcmc = MCMC(kernel, num_draws, num_warmup, initial_params=start, disable_progbar=True)
     with seeded(rng):

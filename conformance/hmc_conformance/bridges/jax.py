@@ -1,6 +1,7 @@
 """Problems for JAX samplers. Compiled code calls back, so any target works and is traced."""
 
 import inspect
+import json
 from annotationlib import Format
 from collections.abc import Callable
 from functools import partial
@@ -134,20 +135,28 @@ def sampler(
 
 
 def driver(run: Callable[..., Any], dtype: str | None = None) -> Callable[..., Any]:
-    """`sample_adapted`, from `run(problem, num_warmup, num_draws, key, *arrays)`.
+    """`sample_adapted`, from `run(problem, num_warmup, num_draws, key, *arrays, **options)`.
 
-    The two counts are Python integers, so each pair of them is compiled anew.
+    The two counts and the options are Python's own values, so each set of them is compiled anew.
     """
 
-    def seeded(problem: Traceable, counts: tuple[int, int], seed: Array, *arrays: Array) -> Any:
-        return run(problem, *counts, jax.random.wrap_key_data(seed, impl=_ORDINARY), *arrays)
+    def seeded(problem: Traceable, fixed: str, seed: Array, *arrays: Array) -> Any:
+        counts, options = json.loads(fixed)
+        key = jax.random.wrap_key_data(seed, impl=_ORDINARY)
+        return run(problem, *counts, key, *arrays, **options)
 
-    jitted = compiled(seeded, dtype, static_argnames="counts")
+    jitted = compiled(seeded, dtype, static_argnames="fixed")
 
     def sample_adapted(
-        problem: Any, num_warmup: int, num_draws: int, rng: np.random.Generator, *arrays: Array
+        problem: Any,
+        num_warmup: int,
+        num_draws: int,
+        rng: np.random.Generator,
+        *arrays: Array,
+        **options: Any,
     ) -> Any:
-        return jitted(problem, (int(num_warmup), int(num_draws)), _seeds(rng), *arrays)
+        fixed = json.dumps([[int(num_warmup), int(num_draws)], options])
+        return jitted(problem, fixed, _seeds(rng), *arrays)
 
     return sample_adapted
 

@@ -1,6 +1,7 @@
 """What the commands that run samplers share: their options, and their worker processes."""
 
 import gc
+import json
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
+
+from hmc_conformance.errors import InputError
 
 if TYPE_CHECKING:
     from hmc_conformance.config import Options
@@ -56,6 +59,13 @@ _OPTIONS = [
         multiple=True,
         help="Expect this to fail. Repeatable.",
     ),
+    click.option(
+        "--driver-option",
+        "driver",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="Under --adapted, pass this to the library. The value is JSON, or else text.",
+    ),
     click.option("--fail-fast/--no-fail-fast", default=None, help="Stop at the first failure."),
     click.option("--trace/--no-trace", default=None, help="Read its gradient calls (default)."),
     click.option("--timeout", metavar="SECONDS", help="For one call to the adapter (default 300)."),
@@ -80,13 +90,28 @@ def run_options[Command: Callable[..., Any]](command: Command) -> Command:
     return command
 
 
-def options_of(known: Sequence[str], only: Sequence[str], **given: Any) -> Options:
+def options_of(
+    known: Sequence[str], only: Sequence[str], driver: Sequence[str], **given: Any
+) -> Options:
     for variable in _THREAD_COUNTS:
         os.environ.setdefault(variable, "1")
     from hmc_conformance.config import read_options
 
     reasons = dict(entry.partition("=")[::2] for entry in known)
+    given["driver_options"] = dict(map(_named_value, driver)) or None
     return read_options(Path.cwd(), known_failures=reasons or None, only=only or None, **given)
+
+
+def _named_value(entry: str) -> tuple[str, Any]:
+    name, equals, text = entry.partition("=")
+    if not (name and equals):
+        raise InputError(f"--driver-option takes NAME=VALUE, and not {entry!r}")
+    # Python's own spelling of these would otherwise be text, and so always true.
+    text = {"True": "true", "False": "false", "None": "null"}.get(text, text)
+    try:
+        return name, json.loads(text)
+    except ValueError:
+        return name, text
 
 
 @contextmanager

@@ -21,6 +21,8 @@ from hmc_spec.obligations import OBLIGATIONS, UNIVERSAL_PREMISE
 # Coupled chains can look biased although each is right. So a failure of batches counts only once
 # independence has had this many rounds to fail in, or the run is over.
 _SETTLING_BATCHES = 6
+# On a generative model, this fraction of the false-alarm bound goes to the test of its density.
+DENSITY_SHARE = 1 / 10
 # Two points of a plotted curve are at least this ratio of transitions apart.
 _CURVE_SPACING = 1.1
 # An e-process gives this weight to the test martingales that run across all the problems.
@@ -79,6 +81,8 @@ class RunEvidence:
         # The split is the same whichever obligations were asked for.
         shares = false_alarm_shares(self._obligations, [need for need in never if never[need]])
         bound = settings.false_alarm / (1 + batched)
+        if any(plan.generative for plan in plans):
+            bound *= 1 - DENSITY_SHARE
         self.checks = {
             (batch, name): CheckEvidence(check, places, bound * shares.get(name, 0))
             for batch in (False, True)[: 1 + batched]

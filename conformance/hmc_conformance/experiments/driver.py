@@ -29,7 +29,7 @@ class RunDriver(NamedTuple):
         problem = session.problem(self.problem, 1)
         sampler = session.sampler
         most = _TRACE_BYTES // (16 * problem.dimension + _BYTES_OF_A_CALL)
-        trace: deque[bytes] = deque(maxlen=2 * most if session.settings.trace else 0)
+        trace: deque[bytes] = deque(maxlen=2 * most if session.is_traced else 0)
         asked = self.calls * (self.warmup + self.draws)
         no_states = np.empty((0, 0, 0))
         record = Record("adapted", self.problem, 1, no_states, Precision(), transitions=asked)

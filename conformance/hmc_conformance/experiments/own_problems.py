@@ -17,7 +17,7 @@ from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.standard_problems import KINDS
 from hmc_conformance.problems.starts import starts
 from hmc_conformance.samplers.loading import load_object
-from hmc_conformance.settings import MassKind
+from hmc_conformance.settings import Dtype, MassKind
 from hmc_reference.leapfrog import steps
 from hmc_reference.targets import ExactTarget
 
@@ -33,11 +33,11 @@ _RETURN_GAP = 1e-4
 _RETURN_SHARE = 0.04
 
 
-def load_problem(source: Any) -> Problem:
+def load_problem(source: Any, dtype: Dtype = "float64") -> Problem:
     if isinstance(source, Problem):
         return source
     if not isinstance(source, str | os.PathLike):
-        return model_problem(source, "your model")
+        return model_problem(source, "your model", dtype)
     name = os.fspath(source)
     names_object = name.rpartition(":")[2].replace(".", "").isidentifier() and ":" in name
     if not name.endswith(".py") and (os.path.isfile(name) or not names_object):
@@ -53,7 +53,9 @@ def load_problem(source: Any) -> Problem:
         if not usual:
             raise InputError(f"{source} has nothing called `problem` or `model`: add :NAME to it")
         found = getattr(found, usual[0])
-    return found if isinstance(found, Problem) else model_problem(found, os.path.basename(name))
+    return (
+        found if isinstance(found, Problem) else model_problem(found, os.path.basename(name), dtype)
+    )
 
 
 def listed(problems: Any) -> list[Any]:
@@ -78,6 +80,8 @@ def plans(problems: list[Problem], richest: MassKind, traced: bool) -> list[Plan
             wall=bool(problem.wall),
             exact=problem.draw is not None,
             normal=isinstance(problem.target, ExactTarget),
+            own=True,
+            generative=bool(problem.variables),
             periodic=traced and _is_periodic(problem),
         )
         for name, problem in zip(_names(problems), problems, strict=True)
@@ -87,7 +91,16 @@ def plans(problems: list[Problem], richest: MassKind, traced: bool) -> list[Plan
 def driver_plans(problems: list[Problem]) -> list[Plan]:
     """A user's own problem gets the warm-up that users give it."""
     return [
-        warmed(Plan(name, warmup=FULL_WARMUP, wall=bool(problem.wall)), problem.dimension)
+        warmed(
+            Plan(
+                name,
+                warmup=FULL_WARMUP,
+                wall=bool(problem.wall),
+                own=True,
+                generative=bool(problem.variables),
+            ),
+            problem.dimension,
+        )
         for name, problem in zip(_names(problems), problems, strict=True)
     ]
 

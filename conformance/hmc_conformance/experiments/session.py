@@ -1,7 +1,7 @@
 """The sampler, its problems and the random streams, on the side where the sampler runs."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from hmc_conformance.errors import InputError
 from hmc_conformance.experiments.own_problems import driver_plans, load_problem, plans
 from hmc_conformance.problem_file import build_problem
 from hmc_conformance.problems.adapted_problems import adapted_problems
+from hmc_conformance.problems.models import with_prior
 from hmc_conformance.problems.plan import Plan
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.scores import scorer
@@ -38,10 +39,10 @@ class Session:
     def __init__(self, settings: Settings, own: list[Problem], sampler: Sampler | None) -> None:
         self._sampler = sampler
         self._own = own
-        self._tuned = cache(lambda with_mass: [tuned(problem, with_mass) for problem in own])
-        standard = partial(standard_problems, settings.claimed)
+        self._tuned = cache(tuned)
+        standard = adapted_problems if settings.adapted else standard_problems
         least = sampler.min_dimension if sampler else 1
-        self.configure(settings, least, adapted_problems if settings.adapted else standard)
+        self.configure(settings, least, partial(standard, settings.claimed))
         # Freeing one large block makes glibc keep its heap between rounds. Otherwise a quarter
         # of the checks' time goes to faulting the same pages in again.
         np.empty(30 << 20, dtype=np.uint8)
@@ -61,17 +62,31 @@ class Session:
                     f"and the sampler needs {least}"
                 )
         if self._sampler:
-            own = self._sampler.own_problems = self._tuned(mass != "identity")
-        rows = [row for row in standard(mass) if row.dimension >= least and not own]
+            own = [self._tuned(problem, mass != "identity") for problem in own]
+            self._sampler.own_problems = own
+        self.own_problems = own
+        rows = [row for row in standard(mass) if row.dimension >= least]
+        if own:
+            # If a driver's kernel cannot be audited, only a Gaussian can show its draws right.
+            rows = [row for row in rows if row.plan.easy]
         if not (own or rows):
             raise InputError(f"no standard problem has {least} dimensions: give one of your own")
-        traced = bool(self._sampler and settings.trace and settings.claimed.trajectory)
-        own_plans = driver_plans(own) if settings.adapted else plans(own, mass, traced)
-        self.plans = own_plans or [row.plan for row in rows]
-        self._sources: Sequence[Problem | Row] = own or rows
+        self.is_traced = bool(self._sampler and settings.trace and settings.claimed.trajectory)
+        own_plans = driver_plans(own) if settings.adapted else plans(own, mass, self.is_traced)
+        self.plans = [*own_plans, *(row.plan for row in rows)]
+        self._sources: Sequence[Problem | Row] = [*own, *rows]
         # Adapters cache by a problem's identity, so each is made once and kept.
         self.problem = cache(self._problem)
         self.scorer = cache(lambda index: scorer(self.problem(index, 1)))
+
+    def add_priors(self, sound: Collection[str]) -> None:
+        """Run the priors of those models too, since their exact draws can test stationarity."""
+        self._own = [
+            each
+            for problem in self._own
+            for each in (with_prior(problem) if problem.name in sound else [problem])
+        ]
+        self.configure(self.settings, self.sampler.min_dimension, lambda _: [])
 
     @classmethod
     def of_adapter(
@@ -79,7 +94,7 @@ class Session:
     ) -> Self:
         # The user's code may set NumPy to raise. Leaving this block undoes that.
         with np.errstate(all="ignore"):
-            own = [load_problem(problem) for problem in problems or ()]
+            own = [load_problem(problem, settings.dtype or "float64") for problem in problems or ()]
             for problem in own:
                 validate(problem)
         sampler = Sampler(adapter, settings, watch, own)

@@ -11,6 +11,7 @@ from hmc_conformance.problems.plan import Plan
 from hmc_conformance.problems.standard_problems import Recipe, Row
 from hmc_conformance.settings import MassKind
 from hmc_reference.arithmetic import Floats
+from hmc_spec.claims import Claim
 
 # A full warm-up has this many transitions, as most libraries' does by default.
 FULL_WARMUP = 1000
@@ -20,10 +21,10 @@ SHORT_WARMUP = 100
 _FULL_DRAWS = 1000
 # This many draws follow any other.
 _SHORT_DRAWS = 250
-# The Gaussians have this dimension.
+# The large Gaussians have this dimension.
 _DIMENSION = 20
-# The funnel has this dimension.
-_FUNNEL_DIMENSION = 4
+# The funnel and the small Gaussians have this dimension.
+_SMALL_DIMENSION = 4
 # A driver that reads the problem's step size, and does not find its own, gets this one.
 _STEP_SIZE = 1
 # Likewise it gets this number of steps.
@@ -35,6 +36,11 @@ def _gaussian(scales: Floats, correlations: Any = 0) -> Recipe:
     pairs = np.diag(np.broadcast_to(correlations, _DIMENSION // 2), _DIMENSION // 2)
     covariance = (np.eye(_DIMENSION) + pairs + pairs.T) * np.outer(scales, scales)
     mean = np.cos(1.7 * np.arange(_DIMENSION) + 0.8)
+    return Recipe(lambda _: {"name": "gaussian", "mean": mean, "covariance": covariance})
+
+
+def _small(mean: list[float], scales: list[float]) -> Recipe:
+    covariance = np.diag(np.square(scales))
     return Recipe(lambda _: {"name": "gaussian", "mean": mean, "covariance": covariance})
 
 
@@ -51,34 +57,47 @@ _CORRELATED = _gaussian(_between(0.55, 0.95), _CORRELATIONS)
 _ONE_WIDE = _gaussian(np.insert(_between(0.1, 0.16, _DIMENSION - 1), 2, 1000))
 _UNEVEN = _gaussian(_between(0.2, 5), 0.4)
 _FUNNEL = Recipe(lambda mass: {"name": "funnel", "dimension": len(mass), "scale": 2})
+# The easy one is off the origin, and wide enough to hold the usual starts.
+_EASY = _small(mean=[1, -1, 0.5, -0.5], scales=[1, 1.2, 0.8, 1])
+# From the usual starts the energy falls by far more than any divergence threshold.
+_FAR = _small(mean=[300, -200, 100, 400], scales=[1e-3, 1e-3, 1e-3, 1e-3])
 
 _ROWS = [
     (Plan("correlated Gaussian", warmup=SHORT_WARMUP), _CORRELATED),
     (Plan("Gaussian of scales 0.1 to 1,000", warmup=FULL_WARMUP, uneven=True), _ONE_WIDE),
     (Plan("correlated Gaussian", warmup=FULL_WARMUP), _CORRELATED),
+    (Plan("round Gaussian", warmup=FULL_WARMUP, easy=True), _EASY),
     (Plan("correlated Gaussian", warmup=20, extreme=True), _CORRELATED),
     (Plan("funnel", warmup=0, extreme=True), _FUNNEL),
     (Plan("funnel", warmup=FULL_WARMUP, extreme=True), _FUNNEL),
+    (Plan("narrow, distant Gaussian", warmup=FULL_WARMUP, fits_float32=False), _FAR),
     (Plan("Gaussian of scales 0.2 to 5", warmup=FULL_WARMUP, uneven=True), _UNEVEN),
 ]
 
 
-def adapted_problems(adapts: MassKind) -> list[Row]:
-    """A sampler that adapts no mass is spared the uneven scales."""
-    rows = []
-    for plan, target in _ROWS:
-        if plan.uneven and adapts == "identity":
-            continue
-        dimension = _FUNNEL_DIMENSION if target is _FUNNEL else _DIMENSION
-        named = warmed(plan, dimension)
-        rows.append(Row(named, target, dimension, _STEP_SIZE, _NUM_STEPS, "identity"))
-    return rows
+def adapted_problems(claim: Claim, adapts: MassKind) -> list[Row]:
+    """A sampler that adapts no mass is spared the uneven scales.
+
+    With no audit, only the draws can be tested. The easy problem then comes first, and the distant
+    one is left out, since a sampler that does not follow the gradient may never reach it.
+    """
+    rows = [
+        _row(plan, target)
+        for plan, target in _ROWS
+        if not (plan.uneven and adapts == "identity") and (claim.audit or target is not _FAR)
+    ]
+    return rows if claim.audit else sorted(rows, key=lambda row: not row.plan.easy)
 
 
 def driver_comparison_problems(adapts: MassKind) -> list[Row]:
-    """The last Gaussian, which has uneven scales if both drivers adapt a mass."""
-    rows = adapted_problems(adapts)
-    return [row for row in rows if row.plan.warmup == FULL_WARMUP and not row.plan.extreme][-1:]
+    """One Gaussian, which has uneven scales if both drivers adapt a mass."""
+    chosen = _CORRELATED if adapts == "identity" else _UNEVEN
+    return [_row(*row) for row in _ROWS if row[1] is chosen and row[0].warmup == FULL_WARMUP]
+
+
+def _row(plan: Plan, target: Recipe) -> Row:
+    dimension = _SMALL_DIMENSION if target in (_FUNNEL, _EASY, _FAR) else _DIMENSION
+    return Row(warmed(plan, dimension), target, dimension, _STEP_SIZE, _NUM_STEPS, "identity")
 
 
 def warmed(plan: Plan, dimension: int) -> Plan:

@@ -32,10 +32,16 @@ class Plan(NamedTuple):
     normal: bool = True
     # Its paths return to their own points, which a trace hides.
     periodic: bool = False
+    # It is one of the user's own.
+    own: bool = False
+    # It is a model that has its own simulator.
+    generative: bool = False
     # Efficiency is measured on it.
     for_efficiency: bool = False
     # The length of the warm-up, where the sampler's own driver is run.
     warmup: int | None = None
+    # Any useful driver mixes on it, so its draws can be tested.
+    easy: bool = False
     # Its scales differ, so it is expensive until a mass is adapted.
     uneven: bool = False
 

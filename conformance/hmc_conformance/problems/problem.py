@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from collections.abc import Callable, MutableSequence
+from collections.abc import Callable, MutableSequence, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from hmc_conformance.errors import InputError
 from hmc_conformance.numerics import Flags
 from hmc_conformance.problems.support import Guarded, origin_within, parse_bounds, restricted
+from hmc_conformance.problems.variable import Variable
 from hmc_reference import HMC, Target
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.targets import Field
@@ -59,6 +60,8 @@ class Problem:
         self.draw: Draw | None = draw or getattr(target, "draw", None)
         self.bounds = target.bounds
         self.start = origin_within(self.bounds) if start is None else self._checked_start(start)
+        # Tuning moves the start to a typical point, and a driver must begin where its user would.
+        self.initial_point = None if start is None else self.start
 
     def _checked_start(self, values: Any) -> Floats:
         start = np.array(values, dtype=float)
@@ -89,6 +92,11 @@ class Problem:
     def coordinates(self) -> list[str]:
         """Their names: a model's variables, or else q[0], q[1] and so on."""
         return getattr(self.target, "coordinates", [f"q[{j}]" for j in range(self.dimension)])
+
+    @property
+    def variables(self) -> Sequence[Variable]:
+        """Those of a generative model."""
+        return getattr(self.target, "variables", ())
 
     def potential(self, q: Any) -> Any:
         return self.reference.system.potential(np.asarray(q, dtype=float))
@@ -173,7 +181,7 @@ class AdapterProblem:
     ) -> Self:
         """Undo whatever the last call to the sampler overwrote."""
         vars(self).update(self._pristine, trace=trace, visited=visited)
-        for name in ("mass", "inverse_mass", "bounds", "description"):
+        for name in ("mass", "inverse_mass", "bounds", "description", "initial_point"):
             vars(self).pop(name, None)
         return self
 
@@ -190,6 +198,10 @@ class AdapterProblem:
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         return copy.deepcopy(self._problem.bounds)
+
+    @cached_property
+    def initial_point(self) -> Floats | None:
+        return copy.copy(self._problem.initial_point)
 
     @cached_property
     def description(self) -> Any:

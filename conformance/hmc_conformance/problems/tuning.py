@@ -49,7 +49,7 @@ def tuned(problem: Problem, with_mass: bool) -> Problem:
                 scale = _scales(late, problem.gradient(late), scale)
     except Exception as error:
         raise InputError(f"{problem.name} cannot be run from its start: {error}") from error
-    return Problem(
+    result = Problem(
         problem.target,
         float(f"{step_size:.2g}"),
         num_steps,
@@ -59,6 +59,8 @@ def tuned(problem: Problem, with_mass: bool) -> Problem:
         start=q[np.argsort(problem.potential(q))[_CHAINS // 2]],
         draw=problem.draw,
     )
+    result.initial_point = problem.initial_point
+    return result
 
 
 def _window(

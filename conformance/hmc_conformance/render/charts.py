@@ -79,11 +79,12 @@ def charts(report: ReportData) -> Iterator[Chart]:
         ("quantile of N(0, 1)", "quantile of the momenta"),
         _against_diagonal(_observed(report, "momentum", plots.momenta)),
     )
+    across, up = plots.path_coordinates or ("first coordinate", "second coordinate")
     oracle = Series("reference", plots.oracle_path, "oracle", dots=True)
     yield _chart(
         "The sampler's path over the reference's",
         "One trajectory from the same position and momentum. It is one that departs, if any does.",
-        ("first coordinate", "second coordinate"),
+        (across, up),
         [oracle, _observed(report, "leapfrog", plots.sampler_path)._replace(line=True)],
     )
 

@@ -87,6 +87,10 @@ def _report(report: ReportData) -> Iterator[Block]:
     if report.exercised:
         yield from ("", _words(f"{exercised.TITLE}:"))
         yield _indented(_labelled(exercised.summary(report)))
+    if report.convergence:
+        table = [text.CONVERGENCE_COLUMNS, *text.convergence_rows(report)]
+        yield from ("", _words(f"{text.CONVERGENCE_TITLE}:"))
+        yield _indented(_grid([*map(_words, row)] for row in table))
     if report.warmed:
         yield from ("", *_warmed(report))
     if report.bounds:
@@ -125,7 +129,7 @@ def _failure(check: Check) -> Iterator[Block]:
 def _checks(report: ReportData) -> Table:
     return _grid(
         [
-            _words(check.status, _STYLES[check.status]),
+            _words(check.status, "" if check.basis == "inferred" else _STYLES[check.status]),
             _words(check.obligation),
             _words(check.basis or "", "dim"),
             _words("See above." if check.status == "fail" else check.summary),

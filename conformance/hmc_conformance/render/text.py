@@ -68,7 +68,8 @@ def remarks(report: ReportData) -> Iterator[str]:
     statuses = {check.obligation: check.status for check in report.checks}
     for obligation, reason in report.known_failures.items():
         yield expectation(obligation, statuses.get(obligation), reason)
-    if diverged := sum(chain.divergences or 0 for chain in report.warmed):
+    diverged = sum(chain.divergences or 0 for chain in report.warmed)
+    if diverged and not report.convergence:
         yield (
             f"After warm-up, {diverged:,} of the audited transitions diverged. That is no fault of "
             "the kernel, but on those problems the chains may miss part of the target."
@@ -144,9 +145,20 @@ def _figure(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
 
 
+CONVERGENCE_TITLE = "Convergence, for the worst coordinate of each variable"
+CONVERGENCE_COLUMNS = ("variable", "R-hat", "bulk ESS", "tail ESS")
+
+
+def convergence_rows(report: ReportData) -> Iterator[tuple[str, ...]]:
+    has_several = len({row.problem for row in report.convergence}) > 1
+    for row in report.convergence:
+        name = f"{row.variable} in {row.problem}" if has_several else row.variable
+        yield name, f"{row.r_hat:.3f}", f"{row.ess_bulk:,.0f}", f"{row.ess_tail:,.0f}"
+
+
 def bounds_title(report: ReportData) -> str:
-    unseen = report.verdict == "conforms"
-    return "How large an error could have gone unseen" if unseen else "Bounds on its errors"
+    title = "Bounds on the errors of the kernel"
+    return f"{title}, and not of the posterior" if report.settings.adapted else title
 
 
 def interval(bound: Bound) -> str:

@@ -8,6 +8,7 @@ from hmc_conformance.experiments.driver import RunDriver
 from hmc_conformance.experiments.session import Profile
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
 from hmc_conformance.problems.plan import Plan
+from hmc_conformance.run import convergence
 from hmc_conformance.run.rounds import Outcome, Round, Schedule, ScheduleSummary
 from hmc_conformance.schema import Warmed
 from hmc_conformance.trace.driven import OPENING_MOVES
@@ -18,6 +19,8 @@ _FEWEST_DRAWS = 100
 _FIRST_CALLS = 2
 # Causes are sought in this many of the first rounds.
 _KEPT_ROUNDS = 4
+# Convergence is judged on the chains of at most this many calls, which bounds the memory.
+_DIAGNOSED_CALLS = 16
 
 
 class DriverSchedule(Schedule):
@@ -32,6 +35,9 @@ class DriverSchedule(Schedule):
         self._turns = itertools.cycle(range(len(profile.plans)))
         self._rounds = 0
         self._refused: dict[int | None, str] = {}
+        self._is_asked = "convergence" in (settings.only or settings.claimed.obligations)
+        self._has_audit = bool(settings.trace and settings.claimed.audit)
+        self._chains: dict[Plan, list[convergence.Chains]] = defaultdict(list)
         self._warmed: dict[Plan, list[Warmed]] = defaultdict(list)
 
     def next_rounds(self, evidence: RunEvidence, spent: int) -> list[Round]:
@@ -40,11 +46,23 @@ class DriverSchedule(Schedule):
             # Uneven scales would then be expensive, and show nothing new.
             self._open = {index: plan for index, plan in self._open.items() if not plan.uneven}
         for index in itertools.islice(self._turns, len(self._plans)):
-            if index in self._open and (experiment := self._afforded(index, self._budget - spent)):
+            plan = self._plans[index]
+            if self._is_wanted(index) and (
+                experiment := self._afforded(index, self._budget - spent)
+            ):
                 self._rounds += 1
                 keep = self._rounds <= _KEPT_ROUNDS
-                return [Round(Source(self._plans[index].name), experiment, audit=True, keep=keep)]
+                summarise = convergence.Chains.of if plan.own and self._is_asked else None
+                return [
+                    Round(Source(plan.name), experiment, audit=True, keep=keep, summarise=summarise)
+                ]
         return []
+
+    def _is_wanted(self, index: int) -> bool:
+        """Beside a user's problems, the easy one is run only for a kernel that has no audit."""
+        is_stand_in = self._plans[0].own and not self._plans[index].own
+        is_audited = self._has_audit and not self._lost_traces()
+        return index in self._open and not (is_stand_in and is_audited)
 
     def _afforded(self, index: int, left: int) -> RunDriver | None:
         """Whole calls come first, since a compiled sampler compiles again for a new length."""
@@ -70,9 +88,21 @@ class DriverSchedule(Schedule):
             self._rounds -= 1
         else:
             self._warmed[plan] += outcome.warmed
+        if outcome.coarse:
+            self._open = {index: plan for index, plan in self._open.items() if plan.fits_float32}
+        if outcome.summary and len(self._chains[plan]) < _DIAGNOSED_CALLS:
+            self._chains[plan].append(outcome.summary)
 
     def summary(self) -> ScheduleSummary:
-        return ScheduleSummary(lost_traces=self._lost_traces(), notes=self._notes())
+        rows = {
+            plan: convergence.diagnostics(plan.name, self._chains[plan]) for plan in self._chains
+        }
+        return ScheduleSummary(
+            lost_traces=self._lost_traces(),
+            notes=self._notes(),
+            convergence=[row for plan in rows for row in rows[plan]],
+            findings=[convergence.judged(rows[plan], self._chains[plan]) for plan in rows],
+        )
 
     def _lost_traces(self) -> dict[str, str]:
         """One chain that cannot be read may be the faulty one, so it loses its problem's trace.

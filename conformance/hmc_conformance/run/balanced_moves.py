@@ -85,5 +85,4 @@ def chosen_problems(plans: list[Plan]) -> list[int]:
         if (plan := plans[index]).dimension in SMALL_DIMENSIONS and plan.num_steps <= FEW_STEPS
         if plan.fits_float32 and not (plan.extreme or plan.wall)
     ]
-    is_standard = any(plan.rank > 1 for plan in plans)
-    return small[::-1] if small and is_standard else usable
+    return small[::-1] if small and not plans[0].own else usable

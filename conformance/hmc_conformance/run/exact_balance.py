@@ -40,7 +40,7 @@ class BalanceSchedule:
             is_asked and profile.functions is not None and settings.trace and self._problems
         )
         self._budget = settings.budget or claim.budget
-        self._has_exact_draws = any(plan.exact for plan in profile.plans)
+        self._has_exact_draws = all(plan.exact for plan in profile.plans)
         self._may_keep_state = "detailed-balance" in claim.if_stateless
         self._memory: memory.Memory | None = None
         self._has_failed = False

@@ -64,6 +64,8 @@ def figures(
             points[:, :2] if points.shape[1] > 1 else np.column_stack([range(len(points)), points])
         )
         data[key] = list(map(tuple, plane[np.isfinite(plane).all(axis=1)].tolist()))
+    if paths and not departure:
+        data["path_coordinates"] = ["step", *traced[0].problem.coordinates[:2]][-2:]
     return data
 
 

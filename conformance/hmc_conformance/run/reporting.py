@@ -46,6 +46,7 @@ def build_report(run: RunResults) -> Report:
         bounds=list(run.bounds),
         exercised=run.schedule.exercised,
         warmed=list(run.warmed),
+        convergence=run.schedule.convergence,
         kernel=run.facts,
         efficiency=run.schedule.efficiency,
         notes=[*run.notes, *lost],

@@ -1,5 +1,6 @@
 """The command that repeats a run."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,6 +33,8 @@ def rerun_command(words: Sequence[str], settings: Settings, command: str = "chec
             options.append(f"--{flag}" if value else f"--no-{flag}")
         else:
             options += [f"--{flag}", str(value)]
+    for name, value in settings.driver_options.items():
+        options += ["--driver-option", f"{name}={json.dumps(value)}"]
     every = settings.claimed.obligations if configured.only and command == "check" else ()
     for obligation in settings.only or every:
         options += ["--only", obligation]

@@ -8,8 +8,9 @@ from hmc_conformance.checks.registry import History
 from hmc_conformance.evidence.of_run import RunEvidence, Source
 from hmc_conformance.evidence.results import Result
 from hmc_conformance.experiments.record import Experiment, Record, Refusal
+from hmc_conformance.findings import Finding
 from hmc_conformance.run.bias_profile import BiasProfile, BiasTrend
-from hmc_conformance.schema import Efficiency, Exercised, Warmed
+from hmc_conformance.schema import Convergence, Efficiency, Exercised, Warmed
 from hmc_conformance.trace.chain_stats import ChainStats
 from hmc_conformance.trace.estimate import KernelEstimate
 from hmc_spec.claims import Trajectory
@@ -85,6 +86,8 @@ class ScheduleSummary:
     lost_traces: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     efficiency: list[Efficiency] = field(default_factory=list)
+    convergence: list[Convergence] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     bias: BiasTrend = field(default_factory=BiasTrend)
     # Of saved draws, the transitions in all, and those with too few digits to judge.
     saved: int | None = None

@@ -14,6 +14,7 @@ from hmc_conformance.errors import InputError, SamplerError
 from hmc_conformance.evidence.of_run import RunEvidence
 from hmc_conformance.experiments.record import Record
 from hmc_conformance.experiments.session import Profile, Session
+from hmc_conformance.findings import Finding
 from hmc_conformance.report import Report
 from hmc_conformance.run import rereading, tasks
 from hmc_conformance.run.adapted import DriverSchedule
@@ -67,11 +68,13 @@ def gather(
     """Whatever stops the sampler, the results keep the findings made before it."""
     started = time.perf_counter()
     try:
-        profile = next(executor.map(Session.profile, [None]))
+        density = next(executor.map(tasks.density, [None]))
+        profile = next(executor.map(tasks.profile_with_priors, [density.sound]))
     except INTERRUPTIONS as error:
         return RunResults(name, settings, started=False, error=error)
     usual = DriverSchedule if profile.settings.adapted else ChainSchedule
     this = Run(executor, profile, schedule or usual(profile), progress)
+    this.add_density(density.finding)
     try:
         this.sample()
         results = this.explained(this.results(name))
@@ -109,6 +112,10 @@ class Run:
         self._warmed: list[Warmed] = []
         self._numbers = itertools.count()
 
+    def add_density(self, finding: Finding) -> None:
+        if "density" in self._evidence.needed and self._profile.functions is not None:
+            self._evidence.add_pointwise(finding)
+
     def sample(self) -> None:
         self.play(self._schedule.next_rounds(self._evidence, self._spent))
         self._check_pointwise()
@@ -131,7 +138,7 @@ class Run:
             self._settings,
             versions=self._profile.versions,
             functions=self._profile.functions,
-            findings=[*self._balance.passes(), *self._evidence.findings()],
+            findings=[*self._balance.passes(), *schedule.findings, *self._evidence.findings()],
             transitions=self._spent,
             traceable=self._traceable,
             audited=self._audited,

@@ -7,10 +7,11 @@ import numpy as np
 from hmc_conformance.checks import pointwise as _registers_its_checks  # noqa: F401
 from hmc_conformance.checks.pointwise.probe import probe_of
 from hmc_conformance.checks.registry import POINTWISE, History, Need
+from hmc_conformance.density.judge import Judgement, judge
 from hmc_conformance.diagnosis import causes, causes_of_driver, causes_of_varying_settings
 from hmc_conformance.evidence.results import run_checks
 from hmc_conformance.experiments.record import Record
-from hmc_conformance.experiments.session import Session
+from hmc_conformance.experiments.session import Profile, Session
 from hmc_conformance.findings import Finding
 from hmc_conformance.run.bias_profile import BiasProfile
 from hmc_conformance.run.rounds import Outcome, Round
@@ -107,6 +108,18 @@ def _offers(task: Round, observation: Observation) -> set[Need]:
             "no paths": not task.audit,
         }
     return {need for need, is_met in offered.items() if is_met}
+
+
+def density(session: Session, _: None) -> Judgement:
+    """Stationarity on a model's prior rests on this too."""
+    is_asked = {"density", "stationarity"} & {*(session.settings.only or ["density"])}
+    return judge(session.own_problems if is_asked else [], session.settings)
+
+
+def profile_with_priors(session: Session, sound: set[str]) -> Profile:
+    if sound and not session.settings.adapted:
+        session.add_priors(sound)
+    return session.profile()
 
 
 def pointwise(session: Session, task: tuple[int, Dtype]) -> tuple[Finding, float]:

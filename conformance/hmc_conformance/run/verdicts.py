@@ -29,6 +29,19 @@ class _Case:
         return [result.obligation for result in self.results if result.status == status]
 
     @property
+    def failed(self) -> list[str]:
+        """Draws that have not converged are no fault of the sampler's."""
+        return [name for name in self.with_status("fail") if name != "convergence"]
+
+    @property
+    def rests_on_draws(self) -> bool:
+        """Whether a driver has no audit at all, and its draws on Gaussian targets have passed."""
+        return not self.audited_after_warm_up and any(
+            finding.obligation == "stationarity" and finding.status == "pass"
+            for finding in self.findings
+        )
+
+    @property
     def findings(self) -> list[Finding]:
         return [finding for result in self.results for finding in result.findings]
 
@@ -57,7 +70,7 @@ class _Case:
         if settings.only:
             needed = settings.only
         elif settings.adapted:
-            needed = ("fixed-kernel", "stationarity")
+            needed = ("stationarity",) if self.rests_on_draws else ("fixed-kernel", "stationarity")
         else:
             needed = ("progress",) if self.is_audited else ("stationarity", "progress")
         return [
@@ -69,7 +82,8 @@ class _Case:
         """With no exact starts, the audit is all that a pass of a driver's kernel can rest on."""
         settings = self.run.settings
         of_kernel = {*settings.claimed.audit, "fixed-kernel"}
-        return bool(settings.adapted and (not settings.only or of_kernel & {*settings.only}))
+        is_asked = of_kernel & {*settings.only} if settings.only else not self.rests_on_draws
+        return bool(settings.adapted and is_asked)
 
     @property
     def audited_after_warm_up(self) -> int:
@@ -122,18 +136,30 @@ def _is_wrong_in_the_long_run(case: _Case) -> str | None:
     return f"Its draws cannot be trusted: {_fail(fatal)}." if fatal else None
 
 
+def _model_is_wrong(case: _Case) -> str | None:
+    if "density" not in case.failed:
+        return None
+    others = [name for name in case.failed if name != "density"]
+    return (
+        "The model's density is not the law of its own simulator, so a correct sampler draws from "
+        "another posterior than the one that is meant."
+    ) + (f" Besides that, {_fail(others)}." if others else "")
+
+
 def _driver_fails(case: _Case) -> str | None:
-    failed = case.with_status("fail")
+    failed = case.failed
     if not (failed and case.run.settings.adapted):
         return None
     sentence = f"As its users run it, {_fail(failed)}."
+    if "stationarity" in failed:
+        return f"{sentence} Its draws on a Gaussian target do not have that law."
     if {*failed} & {*case.run.settings.claimed.audit, "fixed-kernel"}:
         sentence += " Its draws may be biased: from a driver's own starts, that is not tested."
     return sentence
 
 
 def _is_biased_at_first(case: _Case) -> str | None:
-    failed = case.with_status("fail")
+    failed = case.failed
     if not {*failed} & {*case.run.settings.claimed.fatal}:
         return None
     if all(finding.method == "scripted" for finding in case.findings if finding.status == "fail"):
@@ -154,7 +180,7 @@ def _is_biased_at_first(case: _Case) -> str | None:
 
 
 def _is_another_kernel(case: _Case) -> str | None:
-    if not (failed := case.with_status("fail")):
+    if not (failed := case.failed):
         return None
     return (
         f"It is not the `{case.run.settings.claim}` kernel that it claims to be: {_fail(failed)}. "
@@ -186,7 +212,24 @@ def _drivers_trace_is_lost(case: _Case) -> str | None:
     if not (lost and case.run.settings.adapted and (case.untested or case.needs_audit)):
         return None
     problem, reason = next(iter(lost.items()))
-    return f"On {problem}, the trace could not be read: {reason}."
+    return (
+        f"On {problem}, the gradient calls could not be read: {reason}. To test the draws alone, "
+        "give --claim invariant."
+    )
+
+
+def _has_not_converged(case: _Case) -> str | None:
+    found = next((each for each in case.results if each.obligation == "convergence"), None)
+    if not found or found.status != "fail":
+        return None
+    is_right = (
+        case.audited_after_warm_up >= FEWEST_TRANSITIONS and not case.run.schedule.lost_traces
+    )
+    opening = "The sampler is right, but these" if is_right else "These"
+    return (
+        f"{opening} draws cannot be trusted: reparameterise the model, or try a higher target "
+        f"acceptance rate or a longer run. {found.summary}"
+    )
 
 
 def _too_few_transitions(case: _Case) -> str | None:
@@ -230,11 +273,13 @@ def _chains_did_not_mix(case: _Case) -> str | None:
 def _driver_is_unrefuted(case: _Case) -> str | None:
     if not case.run.settings.adapted:
         return None
-    return (
-        f"Nothing {case.scope} was refuted in {case.audited_after_warm_up:,} transitions after "
-        "warm-up, each checked at the step size and mass that its gradient calls show. That does "
-        "not show that the chains had converged."
-    )
+    if case.rests_on_draws:
+        return (
+            "Its draws fit the Gaussian targets. Its transitions were not audited, so this shows "
+            "no more than `invariant`, and a small bias could go unseen."
+        )
+    count = case.audited_after_warm_up
+    return f"Nothing {case.scope} was refuted in {count:,} transitions after warm-up."
 
 
 def _is_unrefuted(case: _Case) -> str:
@@ -255,12 +300,14 @@ VERDICTS: list[tuple[Verdict, Callable[[_Case], str | None]]] = [
     ("error", _never_started),
     ("inconclusive", _test_does_not_apply),
     ("invalid", _is_wrong_in_the_long_run),
+    ("differs", _model_is_wrong),
     ("differs", _driver_fails),
     ("differs", _is_biased_at_first),
     ("differs", _is_another_kernel),
     ("error", _ended_early),
     ("error", _a_check_broke),
     ("inconclusive", _too_few_saved_draws),
+    ("inconclusive", _has_not_converged),
     ("inconclusive", _drivers_trace_is_lost),
     ("inconclusive", _too_few_transitions),
     ("inconclusive", _something_is_untested),

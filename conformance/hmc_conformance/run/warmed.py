@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hmc_conformance.numerics import Flags
 from hmc_conformance.schema import Warmed
 from hmc_conformance.trace.driven import Audit, DrivenChain
 from hmc_conformance.trace.driver import DriverRun
@@ -60,6 +61,13 @@ def _of_kernel(chain: DrivenChain) -> dict[str, object]:
     return found | (_of_paths(chain.audit) if chain.audit else {})
 
 
+def diverged(audit: Audit) -> Flags:
+    """For each transition whose step size is known."""
+    table = audit.observation.transitions
+    is_divergent = ~(table.trajectories.energy_error < DIVERGENCE)
+    return np.asarray(np.logical_or.reduceat(is_divergent, table.first)[table.known])
+
+
 def _of_paths(audit: Audit) -> dict[str, object]:
     table = audit.observation.transitions
     paths = table.trajectories
@@ -68,12 +76,11 @@ def _of_paths(audit: Audit) -> dict[str, object]:
     if table.ending != "proposal":
         alpha = np.add.reduceat(accept_probability(paths.energy_error, FLOAT64), table.first)
         alpha /= table.length
-    diverged = np.logical_or.reduceat(~(paths.energy_error < DIVERGENCE), table.first)
     steps = table.step_size[known]
     return {
         "audited": len(known),
         "jitter": float(np.ptp(steps) / (steps.max() + steps.min())) if audit.jitter else 0,
         "acceptance": float(alpha[known].mean()),
         "steps_per_draw": float(table.length.mean()),
-        "divergences": int(diverged[known].sum()),
+        "divergences": int(diverged(audit).sum()),
     }

@@ -5,7 +5,7 @@ import inspect
 import time
 import traceback
 from annotationlib import Format
-from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Collection, Iterator, MutableSequence, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -54,6 +54,7 @@ class Sampler:
         self._functions = _functions(adapter, hooks, settings.adapted) if needs_sample else hooks
         settings = settings.model_copy(update={"adapted": "sample_adapted" in self._functions})
         self.settings = _declared(adapter, settings)
+        _require_options(self._functions.get("sample_adapted"), settings.driver_options)
         self.declares_claim = bool(settings.claim or _declaration(adapter, "claim", settings))
         # This is the precision that each function last returned, unless the user has set one.
         self.dtypes: dict[str, Dtype] = {}
@@ -98,8 +99,9 @@ class Sampler:
         """Draws of shape (chains, num_draws, d), and the statistics that the suite knows."""
         function = "sample_adapted"
         handout = problem.handout.restored(trace)
+        options = copy.deepcopy(self.settings.driver_options)
         with self._guard(function, problem.name), self._timed():
-            result = self._functions[function](handout, num_warmup, num_draws, rng)
+            result = self._functions[function](handout, num_warmup, num_draws, rng, **options)
             draws, statistics = returns.draws_and_statistics(result, num_draws, problem.dimension)
         self.dtypes[function] = self.settings.dtype or self._dtype(function, [draws], (np.ones(1),))
         return draws.astype(float), statistics
@@ -169,18 +171,25 @@ class Sampler:
             self.watch(None)
 
 
-def _takes(function: Any, count: int, unwrap: bool = False) -> bool:
+def _takes(function: Any, count: int, unwrap: bool = False, named: Collection[str] = ()) -> bool:
     """Whether it can be called with that many arguments, as far as Python can tell."""
     try:
         # Annotations stay text, since they may name what is imported only for a type checker.
         found = inspect.signature(function, follow_wrapped=unwrap, annotation_format=Format.STRING)
-        found.bind(*range(count))
+        found.bind(*range(count), **dict.fromkeys(named))
     except TypeError:
         return False
     except ValueError:
         # Compiled code may have no signature.
         return True
     return True
+
+
+def _require_options(driver: Any, options: dict[str, Any]) -> None:
+    if options and not driver:
+        raise InputError("driver_options: they go to `sample_adapted`, so give --adapted")
+    if options and not _takes(driver, 4, named=options):
+        raise InputError(f"driver_options: `sample_adapted` does not take {', '.join(options)}")
 
 
 def _declared(adapter: Any, settings: Settings) -> Settings:

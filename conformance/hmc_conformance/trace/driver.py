@@ -107,7 +107,7 @@ class DriverRun:
     @cached_property
     def unread(self) -> list[str]:
         """For each chain that moved and could not be audited, the reason."""
-        if not self.session.settings.trace:
+        if not self.session.is_traced:
             return []
         if isinstance(self._found, Unreadable):
             return [self._found.reason] * len(self.draws)

@@ -7,28 +7,32 @@ import numpy as np
 from hmc_conformance.causes import CauseId
 from hmc_conformance.checks.registry import Events, History, Passed, chainwise
 from hmc_conformance.findings import Basis, Finding
+from hmc_conformance.numerics import norm
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
 from hmc_conformance.trace.driven import DrivenChain
 from hmc_conformance.trace.driver import DriverRun
+from hmc_conformance.trace.locating import locate
 from hmc_reference.arithmetic import FLOAT64, Floats
 from hmc_reference.kernel import accept_probability
 
-STUCK = "After warm-up nearly every proposal is rejected."
+STUCK = "After warm-up most proposals are rejected."
 STEP_TOO_SMALL = "After warm-up the step is far smaller than it need be."
 UNEVEN = "After warm-up the mass has not evened out the target's scales."
 POWER = "power of the variances in M⁻¹"
 # After a full warm-up at least this share of the draws are moves. Nobody aims below about 0.57.
-_LEAST_ACCEPTANCE_AFTER_FULL = 0.15
+_LEAST_ACCEPTANCE_AFTER_FULL = 0.3
 # A chain that moves in less than this share of its draws stands still.
 _LEAST_ACCEPTANCE = 0.02
 # Correct warm-ups end with an acceptance rate below 0.98, so this one shows a step that is tiny.
 _MOST_ACCEPTANCE = 0.9995
 # A lower acceptance rate shows the same, if the step shrank when warm-up ended.
 _MOST_ACCEPTANCE_IF_SHRUNK = 0.99
-# The step has shrunk if that of the last transitions of warm-up was this many times as large.
+# The step has changed if it differs by this factor from that of the last transitions of warm-up.
 _SHRINKAGE = 3
 # The step of those last transitions is read from this many gradient calls.
 _LAST_ROWS = 600
+# The strides at the end of warm-up are compared over this many gradient calls on each side.
+_ROWS_ROUND_THE_END = 100
 # A mass is judged only on a target whose scales differ by at least this ratio.
 _LEAST_RATIO_OF_SCALES = 20
 # A mass may leave this share of the scales' range, on a logarithmic scale.
@@ -45,7 +49,7 @@ _EXACT_DRAWS = 500
 # The power is fitted to this many coordinates.
 _MOST_COORDINATES = 200
 
-_lost = partial(Finding, basis=Basis.THRESHOLD, hint="warm-up-lost")
+_poor = partial(Finding, basis=Basis.THRESHOLD)
 
 
 @chainwise("warm-up", needs="driver", is_statistical=False)
@@ -54,18 +58,20 @@ def warm_up(run: DriverRun, history: History) -> Events:
     if run.driven.warmup < SHORT_WARMUP or run.plan.extreme:
         return
     full = run.driven.warmup >= FULL_WARMUP
-    standard = not run.session.sampler.own_problems
+    standard = not run.plan.own
     # A short warm-up ends at a rough step size, so one chain shows nothing.
     if not full and len(run.draws) == 1:
         return
     rates = run.moved.mean(axis=1)
+    # A random walk is at its best when only a quarter of its proposals are accepted.
+    is_hmc = bool(run.session.settings.claimed.audit)
     what = "of the draws are moves"
-    least = _LEAST_ACCEPTANCE_AFTER_FULL if full and standard else _LEAST_ACCEPTANCE
-    if rates.max() < least:
-        yield _lost(STUCK, {}, float(rates.max()), least, what)
+    least = _LEAST_ACCEPTANCE_AFTER_FULL if full and standard and is_hmc else _LEAST_ACCEPTANCE
+    if (rates.mean() if full else rates.max()) < least:
+        yield _poor(STUCK, {}, float(rates.mean()), least, what, hint=_cause_of_stuck(run))
     elif full and standard and rates.min() < _LEAST_ACCEPTANCE:
         chain = int(rates.argmin())
-        yield _lost(STUCK, {"chain": chain + 1}, float(rates[chain]), _LEAST_ACCEPTANCE, what)
+        yield _poor(STUCK, {"chain": chain + 1}, float(rates[chain]), _LEAST_ACCEPTANCE, what)
     elif full:
         yield from _step_too_small(run) if standard else ()
         if run.session.settings.mass != "identity":
@@ -73,6 +79,19 @@ def warm_up(run: DriverRun, history: History) -> Events:
                 return
             yield from _uneven(run)
         yield Passed(run.moved.size)
+
+
+def _cause_of_stuck(run: DriverRun) -> CauseId | None:
+    """The tuned step was lost if the paths' strides jump where the first chain's draws begin."""
+    if not run.record.calls:
+        return None
+    points = run.record.calls.q
+    row = locate(points, run.draws[0, :1], run.record.precision.roundoff)[0]
+    if not _ROWS_ROUND_THE_END < row < len(points) - _ROWS_ROUND_THE_END:
+        return None
+    late, after = np.split(points[row - _ROWS_ROUND_THE_END : row + _ROWS_ROUND_THE_END], 2)
+    strides = [np.median(norm(np.diff(part, axis=0) / late.std(axis=0))) for part in (late, after)]
+    return "warm-up-lost" if strides[1] > _SHRINKAGE * strides[0] else None
 
 
 def _step_too_small(run: DriverRun) -> Events:
@@ -90,7 +109,9 @@ def _step_too_small(run: DriverRun) -> Events:
     if acceptance > most:
         witness = {"step size": step_size}
         witness |= {"late in warm-up": float(np.median(late))} if shrunk else {}
-        yield _lost(STEP_TOO_SMALL, witness, acceptance, most, "acceptance along its paths")
+        unit = "acceptance along its paths"
+        hint = "warm-up-lost" if shrunk else None
+        yield _poor(STEP_TOO_SMALL, witness, acceptance, most, unit, hint=hint)
 
 
 def _uneven(run: DriverRun) -> Events:

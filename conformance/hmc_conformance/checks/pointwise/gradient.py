@@ -29,7 +29,8 @@ class _Audit:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.rng = np.random.default_rng([seed, 2])
         points = typical_points(problem, self.rng)
-        self.problem = problem
+        precise = getattr(problem.target, "precise", None)
+        self.problem = Problem(precise, name=problem.name) if precise else problem
         self.names = problem.coordinates
         self.q = points.q[np.isfinite(self.problem.potential(points.q))]
         self.coordinates = np.flatnonzero(~points.discrete)

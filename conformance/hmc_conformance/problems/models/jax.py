@@ -9,16 +9,26 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from hmc_conformance.problems.models.target import ModelTarget
+from hmc_conformance.settings import Dtype
 from hmc_reference.arithmetic import Floats
 
 # Points are padded to batches of this size, since each size is compiled anew.
 _BATCH = 32
 
 
-def from_jax(log_density: Callable[[Any], Any], start: Any) -> ModelTarget:
+def from_jax(log_density: Callable[[Any], Any], start: Any, dtype: Dtype) -> ModelTarget:
+    precise = _target(log_density, start, x64=True)
+    if dtype == "float64":
+        return precise
+    target = _target(log_density, start, x64=False)
+    target.precise = precise
+    return target
+
+
+def _target(log_density: Callable[[Any], Any], start: Any, x64: bool) -> ModelTarget:
     if isinstance(start, list) and all(map(np.isscalar, start)):
         start = np.array(start)
-    with jax.enable_x64(True):
+    with jax.enable_x64(x64):
         start = jax.tree.map(lambda leaf: np.array(leaf, dtype=float), start)
         flat, unravel = ravel_pytree(start)
         both = jax.value_and_grad(lambda q: -log_density(unravel(q)))
@@ -26,10 +36,15 @@ def from_jax(log_density: Callable[[Any], Any], start: Any) -> ModelTarget:
         many = jax.jit(_mapped(both, len(flat)))
 
     def compiled(rows: Floats) -> tuple[Floats, Floats]:
-        with jax.enable_x64(True), jax.default_device("cpu"):
+        with jax.enable_x64(x64), jax.default_device("cpu"):
             if len(rows) == 1:
                 potential, gradient = one(rows)
                 return np.asarray(potential, float), np.asarray(gradient, float)
+            if not x64:
+                # A batch would round differently from the calls that the sampler made.
+                singles = [compiled(row[None]) for row in rows]
+                potentials = np.array([each[0] for each in singles])
+                return potentials, np.reshape([each[1] for each in singles], rows.shape)
             batches = max(math.ceil(len(rows) / _BATCH), 1)
             padded = np.resize(rows, (batches * _BATCH, rows.shape[1]))
             parts = [many(batch) for batch in padded.reshape(-1, _BATCH, rows.shape[1])]
@@ -37,7 +52,8 @@ def from_jax(log_density: Callable[[Any], Any], start: Any) -> ModelTarget:
         return potential[: len(rows)].astype(float), gradient[: len(rows)]
 
     leaves = jax.tree_util.tree_leaves_with_path(start)
-    return ModelTarget([(_name(path), leaf.shape) for path, leaf in leaves], flat, compiled)
+    shapes = [(_name(path), leaf.shape) for path, leaf in leaves]
+    return ModelTarget(shapes, flat, compiled)
 
 
 def _mapped(function: Callable[[Any], Any], dimension: int) -> Callable[[Any], Any]:

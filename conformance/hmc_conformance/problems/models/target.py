@@ -1,10 +1,12 @@
 """A target whose potential and gradient come from one compiled function."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from hmc_conformance.errors import InputError
+from hmc_conformance.problems.variable import Variable
 from hmc_reference.arithmetic import FLOAT64, Arithmetic, Floats
 from hmc_reference.targets.base import Field, Target
 
@@ -14,16 +16,27 @@ MAX_DIMENSION = 2000
 Evaluate = Callable[[Floats], tuple[Floats, Floats]]
 
 
-class ModelTarget(Target):
-    """`variables` has each one's name and shape, in the order of the coordinates.
+class Prior(NamedTuple):
+    target: ModelTarget
+    draw: Callable[[int, np.random.Generator], Floats]
 
-    `compiled` gives U and ∇U for points of shape (n, d).
+
+class ModelTarget(Target):
+    """`shapes` has each variable's name and shape, in the order of the coordinates.
+
+    `compiled` gives U and ∇U for points of shape (n, d). A generative model also has `variables`
+    and a `prior`. One that runs in float32 has a `precise` twin, on which its gradient is checked.
     """
 
+    variables: Sequence[Variable] = ()
+    prior: Callable[[], Prior] | None = None
+    precise: ModelTarget | None = None
+
     def __init__(
-        self, variables: Iterable[tuple[str, Sequence[int]]], start: Floats, compiled: Evaluate
+        self, shapes: Iterable[tuple[str, Sequence[int]]], start: Floats, compiled: Evaluate
     ) -> None:
         self.start = np.array(start, float)
+        self.initial_point: Floats | None = self.start
         self.dimension = len(start)
         self._compiled = compiled
         if not 0 < self.dimension <= MAX_DIMENSION:
@@ -31,9 +44,7 @@ class ModelTarget(Target):
                 f"it has {self.dimension:,} free coordinates, and may have 1 to {MAX_DIMENSION:,}"
             )
         self.coordinates = [
-            f"{name}{list(index) or ''}"
-            for name, shape in variables
-            for index in np.ndindex(*shape)
+            f"{name}{list(index) or ''}" for name, shape in shapes for index in np.ndindex(*shape)
         ]
         self._last: tuple[bytes, tuple[Floats, Floats]] | None = None
 

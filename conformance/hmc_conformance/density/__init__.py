@@ -1,0 +1,1 @@
+"""`density`: a generative model's log density, against the model's own simulator."""
