@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -21,3 +24,10 @@ def _unskipped(report):
     if report.skipped and os.environ.get("HMC_CONFORMANCE_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def command():
+    """It runs in a process of its own, since a fork of one that has loaded JAX may hang."""
+    program = Path(sysconfig.get_path("scripts"), "hmc-conformance")
+    return lambda *words: subprocess.run([program, *words], capture_output=True, text=True)

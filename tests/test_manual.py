@@ -88,7 +88,7 @@ def test_the_example_adapter_passes_every_check(tmp_path):
     example = ROOT / "conformance/examples/hmc.py"
     result = run(["hmc-conformance", "check", example, "--budget", "3000"], tmp_path)
     assert result.returncode == 0
-    assert re.findall(r"^skip +(\S+)", result.stdout, re.M) == ["gradient"]  # of your own problem
+    assert re.findall(r"^skip +(\S+)", result.stdout, re.M) == ["gradient", "density"]
 
 
 def test_help_imports_nothing_heavy(tmp_path):

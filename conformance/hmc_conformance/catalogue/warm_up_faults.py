@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from hmc_conformance.catalogue.entry import entry
+from hmc_conformance.catalogue.nuts import Tree
 from hmc_conformance.catalogue.plain import Array, Point
 from hmc_conformance.catalogue.warm_ups import (
     GradientMassJittered,
@@ -93,6 +94,36 @@ class StepResetToDefault(WindowedHMC):
 
     def finish(self) -> None:
         self.step_size = 0.05
+
+
+@entry("differs")
+class AimsTooLow(WindowedHMC):
+    """The target acceptance rate is 0.1."""
+
+    target = 0.1
+
+
+@entry("differs")
+class TwoSidedDivergence(WindowedNuts):
+    """A large fall in energy counts as a divergence too, so it crawls towards a distant target."""
+
+    def leaf(self, point: Point) -> Tree | None:
+        tree = super().leaf(point)
+        if self.errors[-1] < -self.max_energy_error:
+            self.errors[-1] = math.inf
+            return None
+        return tree
+
+    def report(self, point: Point) -> Statistics:
+        return {}
+
+
+@entry("biased")
+class SoftplusDraws(WindowedHMC):
+    """Each draw is returned through a softplus, as if it were a positive parameter."""
+
+    def report(self, point: Point) -> Statistics:
+        return {"q": np.logaddexp(0, point.q)}
 
 
 @entry("differs", "mass-not-installed")

@@ -19,9 +19,11 @@ from hmc_conformance.problems.variable import Conditional, Variable
 from hmc_reference.arithmetic import Floats
 
 # A variable is simulated so many times at each point, but for no more than so many numbers.
-_MOST_DRAWS = 8192
+_MOST_DRAWS = 32_768
 _FEWEST_DRAWS = 256
 _MOST_NUMBERS = 500_000
+# An error in a normalising constant shows in fewer.
+_DRAWS_FOR_PARENTS = 4096
 # This many other draws give the proposals and the ranks.
 _POOL = 128
 # A rank is shown by this many cosines.
@@ -81,7 +83,7 @@ def _against_other_values(variable: Variable, here: _Simulated, rng: np.random.G
         return np.zeros((2 * _COSINES + 1, 0))
     first, second = (others[rng.integers(_POOL, size=len(rows)), rows] for _ in range(2))
     before = events[rows, chosen]
-    after = before + (first - second) * (1 if is_discrete else min(1, 1.5 / np.sqrt(size)))
+    after = before + (first - second) * (1 if is_discrete else min(1, 1.2 / np.sqrt(size)))
     moved: Floats = events.copy()
     moved[rows, chosen] = after
     moved = moved.reshape(values.shape)
@@ -94,7 +96,9 @@ def _against_other_values(variable: Variable, here: _Simulated, rng: np.random.G
         ends = np.array([before, after])
         chance *= ((others.min(axis=0) <= ends) & (ends <= others.max(axis=0))).all(axis=(0, 2))
     changes = np.subtract(*(_rank_features(each, others) for each in (before, after)))
-    return np.asarray(chance * np.vstack([changes.clip(-1, 1), np.nan_to_num(np.sign(log_odds))]))
+    return np.asarray(
+        chance * np.vstack([changes.clip(-1, 1), np.nan_to_num(log_odds.clip(-1, 1))])
+    )
 
 
 def _has_atoms(values: Floats) -> bool:
@@ -127,10 +131,13 @@ def _against_other_parents(
         log_odds = law.log_density(here.pool) - here.law.log_density(here.pool)
         if np.median(np.abs(log_odds)) < _LARGEST_LOG_ODDS:
             break
-    there = law.simulate(len(here.values), rng)
+    if not log_odds.any():
+        return np.zeros((1, 0))
+    ours = here.values[:_DRAWS_FOR_PARENTS]
+    there = law.simulate(len(ours), rng)
     confusions = [
         special.expit(wrong.log_density(values) - right.log_density(values))
-        for values, right, wrong in ((here.values, here.law, law), (there, law, here.law))
+        for values, right, wrong in ((ours, here.law, law), (there, law, here.law))
     ]
     return np.nan_to_num(np.subtract(*confusions))[None]
 

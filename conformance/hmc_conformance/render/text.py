@@ -131,7 +131,7 @@ def warmed_rows(report: ReportData) -> Iterator[tuple[str, ...]]:
             stuck if chain.acceptance is None else f"{chain.acceptance:.2f}",
             _figure(chain.steps_per_draw, ".1f"),
             _figure(chain.warmup_gradients, ","),
-            _divergences(chains),
+            "-" if report.convergence else _divergences(chains),
         )
 
 

@@ -16,6 +16,7 @@ BUDGET_FRACTION = 1 / 3
 AUDIT_HEAD_START = 300
 FRACTION_BESIDE_AN_AUDIT = 1 / 4
 MOST_CALLS_BESIDE_AN_AUDIT = 1000
+BUDGET_FRACTION_BESIDE_AN_AUDIT = 1 / 10
 # With no exact draws a pass rests on this check. It then has this many calls, and so many moves
 # must balance.
 MOST_CALLS_ALONE = 20_000
@@ -40,6 +41,7 @@ class BalanceSchedule:
             is_asked and profile.functions is not None and settings.trace and self._problems
         )
         self._budget = settings.budget or claim.budget
+        self._fraction = BUDGET_FRACTION_BESIDE_AN_AUDIT if claim.audit else BUDGET_FRACTION
         self._has_exact_draws = all(plan.exact for plan in profile.plans)
         self._may_keep_state = "detailed-balance" in claim.if_stateless
         self._memory: memory.Memory | None = None
@@ -56,7 +58,7 @@ class BalanceSchedule:
             # The audit covers the others, and a compiled sampler compiles again for each.
             problems = problems[:1]
         is_suspect = bool(self.moves.imbalances)
-        allowed = min(most, BUDGET_FRACTION * self._budget) * (1 + is_suspect)
+        allowed = min(most, self._fraction * self._budget) * (1 + is_suspect)
         left = self._budget - spent - memory.MOST_CALLS
         is_due = self.moves.calls <= share or is_suspect
         if not (self._is_open and is_due and self.moves.calls < allowed and left > 0):

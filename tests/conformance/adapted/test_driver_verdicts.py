@@ -1,5 +1,6 @@
 """`--adapted` against the catalogue's drivers, and against its kernels behind a correct warm-up."""
 
+import numpy as np
 import pytest
 
 from hmc_conformance import catalogue, check
@@ -34,7 +35,7 @@ def failed(report):
     return [it.obligation for it in report.checks if it.status == "fail"]
 
 
-@pytest.mark.parametrize("name", [name for name, it in DRIVERS.items() if it.kind != "exact"])
+@pytest.mark.parametrize("name", [name for name, it in DRIVERS.items() if it.causes])
 def test_a_faulty_driver_fails_one_obligation_with_the_right_cause(name):
     entry = DRIVERS[name]
     report = check(entry.adapter, fail_fast=True)
@@ -54,7 +55,9 @@ def test_a_correct_driver_conforms(name):
     report = check(adapter, budget=2700 if adapter.claim == "nuts" else None)
     assert report.verdict == "conforms", report
     skipped = {it.obligation for it in report.checks if it.status != "pass"}
-    assert skipped == {"gradient"} | ({"statistics"} if name == "StagedFloat32" else set())
+    assert skipped == {"gradient", "density", "convergence"} | (
+        {"statistics"} if name == "StagedFloat32" else set()
+    )
     assert {chain.mass for chain in report.warmed if chain.warmup == 1000} == {adapter.mass}
 
 
@@ -84,6 +87,45 @@ def test_the_audit_finds_a_fault_of_the_kernel(driver, fault, obligation):
     report = check(Faulty, fail_fast=True)
     assert obligation in failed(report)
     assert {cause.id for cause in report.causes} <= set(catalogue.ENTRIES[fault].causes)
+
+
+@pytest.mark.parametrize(
+    ("name", "obligation"),
+    [
+        ("AimsTooLow", "warm-up"),
+        ("TwoSidedDivergence", "warm-up"),
+        ("SoftplusDraws", "stationarity"),
+    ],
+)
+def test_a_failure_whose_cause_is_not_shown_is_only_described(name, obligation):
+    report = check(DRIVERS[name].adapter, fail_fast=True)
+    assert (report.verdict, failed(report), report.causes) == ("differs", [obligation], [])
+
+
+def random_walk_driver(bias):
+    def sample_adapted(problem, num_warmup, num_draws, rng):
+        q = rng.uniform(-2, 2, (16, problem.dimension))
+        step = 1
+        draws = []
+        for count in range(num_warmup + num_draws):
+            y = q + step * rng.standard_normal(q.shape)
+            log_ratio = bias * (problem.potential(q) - problem.potential(y))
+            accepted = np.log(rng.random(len(q))) < log_ratio
+            step *= np.exp((accepted.mean() - 0.3) / 4) if count < num_warmup else 1
+            q = np.where(accepted[:, None], y, q)
+            draws.append(q)
+        return np.swapaxes(draws[num_warmup:], 0, 1)
+
+    return sample_adapted
+
+
+@pytest.mark.parametrize("claim", ["invariant", "reversible", "nuts"])
+@pytest.mark.parametrize(("bias", "verdict"), [(1, "conforms"), (0.6, "differs")])
+def test_a_driver_with_no_audit_is_judged_by_its_draws(claim, bias, verdict):
+    report = check(
+        random_walk_driver(bias), adapted=True, claim=claim, mass="identity", budget=5000
+    )
+    assert report.verdict == verdict, report
 
 
 class Retunes(catalogue.RetunesEveryHundred):

@@ -8,11 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from hmc_conformance import Problem, assert_conforms, check, compare
 from hmc_conformance import catalogue as c
-from hmc_conformance.cli import main
 from hmc_conformance.comparison import facts, figures
 from hmc_conformance.errors import InputError
 from hmc_conformance.render import html, junit
@@ -151,15 +149,15 @@ def test_a_baseline_with_no_facts_is_inconclusive():
     assert compare(released, c.Barker).verdict == "inconclusive"
 
 
-def test_the_command_takes_a_client_on_either_side(tmp_path):
+def test_the_command_takes_a_client_on_either_side(tmp_path, command):
     examples = ROOT / "conformance" / "examples"
     client = shlex.join(
         [sys.executable, str(examples / "clients/serve.py"), str(examples / "hmc.py")]
     )
     files = {kind: str(tmp_path / kind) for kind in ("json", "html")}
     words = ["compare", "--exec", client, "hmc_conformance.catalogue:Plain", "--budget", "1000"]
-    result = CliRunner().invoke(main, [*words, "--json", files["json"], "--html", files["html"]])
-    assert result.exit_code == 0, result.output
+    result = command(*words, "--json", files["json"], "--html", files["html"])
+    assert result.returncode == 0, result.stdout
     assert json.loads(Path(files["json"]).read_text())["comparison"]["old"] == client
 
 
@@ -167,8 +165,8 @@ def test_the_command_takes_a_client_on_either_side(tmp_path):
     "words",
     [["compare", "one"], ["check", "hmc_conformance.catalogue:Plain", "--only", "same-law"]],
 )
-def test_a_mistake_exits_2(words):
-    assert CliRunner().invoke(main, words).exit_code == 2
+def test_a_mistake_exits_2(words, command):
+    assert command(*words).returncode == 2
 
 
 def test_each_format_shows_the_difference():

@@ -108,8 +108,11 @@ BREAKERS = {
 }
 
 
-# `gradient` is of a problem and not of a sampler: see pointwise/test_gradient.py.
-@pytest.mark.parametrize("obligation", [name for name in OBLIGATIONS if name != "gradient"])
+# These are of a problem and not of a sampler, and each has its own tests.
+OF_A_PROBLEM = ("gradient", "density", "convergence")
+
+
+@pytest.mark.parametrize("obligation", [name for name in OBLIGATIONS if name not in OF_A_PROBLEM])
 def test_each_obligation_alone_rejects_a_broken_sampler(obligation):
     claim = "hmc-family" if obligation in ("splitting", "refresh", "tuning", "window") else None
     report = check(BREAKERS[obligation], claim=claim, only=obligation, fail_fast=True)

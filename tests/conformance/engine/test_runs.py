@@ -17,7 +17,10 @@ Plain, Hot, Batched = (ENTRIES[name].adapter for name in ("Plain", "HotMomentum"
 
 def test_the_checks_cover_exactly_the_specs_obligations():
     assert check(Plain, budget=1).transitions == 1  # and everything is now registered
-    assert {each.obligation for each in [*CHAINWISE.values(), *POINTWISE]} == set(OBLIGATIONS)
+    assert {each.obligation for each in [*CHAINWISE.values(), *POINTWISE]} == set(OBLIGATIONS) - {
+        "density",
+        "convergence",
+    }
 
 
 @pytest.mark.parametrize("claim", ["hmc", "reversible"])

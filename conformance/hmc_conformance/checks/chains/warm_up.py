@@ -9,6 +9,7 @@ from hmc_conformance.checks.registry import Events, History, Passed, chainwise
 from hmc_conformance.findings import Basis, Finding
 from hmc_conformance.numerics import norm
 from hmc_conformance.problems.adapted_problems import FULL_WARMUP, SHORT_WARMUP
+from hmc_conformance.problems.scores import LARGEST_SCORE
 from hmc_conformance.trace.driven import DrivenChain
 from hmc_conformance.trace.driver import DriverRun
 from hmc_conformance.trace.locating import locate
@@ -18,6 +19,7 @@ from hmc_reference.kernel import accept_probability
 STUCK = "After warm-up most proposals are rejected."
 STEP_TOO_SMALL = "After warm-up the step is far smaller than it need be."
 UNEVEN = "After warm-up the mass has not evened out the target's scales."
+FAR = "After warm-up a chain is still far from the target."
 POWER = "power of the variances in M⁻¹"
 # After a full warm-up at least this share of the draws are moves. Nobody aims below about 0.57.
 _LEAST_ACCEPTANCE_AFTER_FULL = 0.3
@@ -64,7 +66,7 @@ def warm_up(run: DriverRun, history: History) -> Events:
         return
     rates = run.moved.mean(axis=1)
     # A random walk is at its best when only a quarter of its proposals are accepted.
-    is_hmc = bool(run.session.settings.claimed.audit)
+    is_hmc = bool(run.session.settings.claimed.audit and run.record.calls)
     what = "of the draws are moves"
     least = _LEAST_ACCEPTANCE_AFTER_FULL if full and standard and is_hmc else _LEAST_ACCEPTANCE
     if (rates.mean() if full else rates.max()) < least:
@@ -72,6 +74,9 @@ def warm_up(run: DriverRun, history: History) -> Events:
     elif full and standard and rates.min() < _LEAST_ACCEPTANCE:
         chain = int(rates.argmin())
         yield _poor(STUCK, {"chain": chain + 1}, float(rates[chain]), _LEAST_ACCEPTANCE, what)
+    elif full and standard and is_hmc and (distance := _distance(run)) >= LARGEST_SCORE:
+        unit = "standard deviations or more, in the median draw"
+        yield _poor(FAR, {}, distance, LARGEST_SCORE, unit)
     elif full:
         yield from _step_too_small(run) if standard else ()
         if run.session.settings.mass != "identity":
@@ -79,6 +84,12 @@ def warm_up(run: DriverRun, history: History) -> Events:
                 return
             yield from _uneven(run)
         yield Passed(run.moved.size)
+
+
+def _distance(run: DriverRun) -> float:
+    """Of the furthest chain, in its furthest coordinate."""
+    scores = run.session.scorer(run.record.problem)(run.draws)
+    return float(np.median(np.abs(scores).max(axis=-1), axis=-1).max())
 
 
 def _cause_of_stuck(run: DriverRun) -> CauseId | None:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pymc
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor import tensor
-from pytensor.graph import vectorize_graph
+from pytensor import config, tensor
+from pytensor.graph import clone_replace, rewrite_graph, vectorize_graph
 
 from hmc_conformance.errors import InputError
 from hmc_conformance.problems.models.target import ModelTarget, Prior, refuse_discrete
@@ -17,7 +17,7 @@ from hmc_conformance.settings import Dtype
 from hmc_reference.arithmetic import Floats
 
 # A variable's own functions are called a few times on large arrays, so a compile would not pay.
-_UNCOMPILED = "FAST_COMPILE"
+_uncompiled = config.change_flags(mode="FAST_COMPILE", cxx="")
 
 
 def from_pymc(model: Any, dtype: Dtype) -> ModelTarget:
@@ -63,11 +63,6 @@ def _split(model: Any, like: dict[str, Floats], q: Floats) -> list[Floats]:
     return [x.reshape(part.shape).astype(part.dtype) for x, part in zip(pieces, parts, strict=True)]
 
 
-def _unconstrained(model: Any, rv: Any, value: Any) -> Any:
-    transform = model.rvs_to_transforms[rv]
-    return transform.forward(value, *rv.owner.inputs) if transform else value
-
-
 def _reseeded(function: Any, rng: np.random.Generator) -> Any:
     for shared in function.get_shared():
         if isinstance(shared.get_value(borrow=True), np.random.Generator):
@@ -83,28 +78,37 @@ def _variable(model: Any, rv: Any, like: dict[str, Floats]) -> Variable:
     count = tensor.lscalar()
 
     def compiled(output: Any, first: Any) -> Any:
-        (output,) = model.replace_rvs_by_values([output])
-        if first is batch:
-            output = vectorize_graph(output, {value: batch})
         inputs = [first, *model.value_vars]
-        return pymc.compile(inputs, output, mode=_UNCOMPILED, on_unused_input="ignore")
+        if first is batch:
+            # Composite operations are opened first, or each would be called once for every row.
+            opened = rewrite_graph(clone_replace(output), include=["specialize"])
+            output = vectorize_graph(opened, {value: batch})
+        return pymc.compile(inputs, output, on_unused_input="ignore")
 
     @cache
+    @_uncompiled
     def functions() -> list[Any]:
-        draws = _unconstrained(model, rv, change_dist_size(rv, count, expand=True))
-        log_density = pymc.logp(rv, value).sum() if is_observed else model.logp([rv])
-        constrained = transform.backward(value, *rv.owner.inputs) if transform else value + 0
-        again = _unconstrained(model, rv, constrained)
+        # This copy of the variable has its parents' values in the place of their draws.
+        (own,) = model.replace_rvs_by_values([rv.owner.clone().outputs[rv.index]])
+        draws = change_dist_size(own, count, expand=True)
+        log_density = pymc.logp(own, value).sum() if is_observed else model.logp([rv])
+        again = value + 0
+        if transform:
+            draws = transform.forward(draws, *own.owner.inputs)
+            again = transform.forward(
+                transform.backward(value, *own.owner.inputs), *own.owner.inputs
+            )
         return [compiled(draws, count), compiled(log_density, batch), compiled(again, batch)]
 
     def given(point: Floats) -> Conditional:
         simulate, log_density, round_trip = functions()
         others = _split(model, like, point)
-        return Conditional(
+        parts = (
             lambda size, rng: _reseeded(simulate, rng)(size, *others).astype(float),
             lambda values: log_density(values.astype(value.dtype), *others),
             lambda values: round_trip(values.astype(value.dtype), *others),
         )
+        return Conditional(*map(_uncompiled, parts))
 
     return Variable(rv.name, is_observed, min(rv.owner.op.ndim_supp, value.ndim), given)
 
@@ -112,7 +116,12 @@ def _variable(model: Any, rv: Any, like: dict[str, Floats]) -> Variable:
 def _prior(model: Any, like: dict[str, Floats], whole: ModelTarget | None) -> Prior:
     """The `whole` model is given if it is its own prior."""
     rvs = [model.values_to_rvs[value] for value in model.value_vars]
-    flat = tensor.concatenate([_unconstrained(model, rv, rv).ravel() for rv in rvs])
+    transforms = [model.rvs_to_transforms[rv] for rv in rvs]
+    parts = [
+        transform.forward(rv, *rv.owner.inputs) if transform else rv
+        for rv, transform in zip(rvs, transforms, strict=True)
+    ]
+    flat = tensor.concatenate([part.ravel() for part in parts])
     simulate = pymc.compile([], flat)
 
     def draw(count: int, rng: np.random.Generator) -> Floats:
