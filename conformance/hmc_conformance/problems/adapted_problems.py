@@ -70,7 +70,7 @@ _ROWS = [
     (Plan("correlated Gaussian", warmup=20, extreme=True), _CORRELATED),
     (Plan("funnel", warmup=0, extreme=True), _FUNNEL),
     (Plan("funnel", warmup=FULL_WARMUP, extreme=True), _FUNNEL),
-    (Plan("narrow, distant Gaussian", warmup=FULL_WARMUP, fits_float32=False), _FAR),
+    (Plan("narrow, distant Gaussian", warmup=FULL_WARMUP, fits_float32=False, distant=True), _FAR),
     (Plan("Gaussian of scales 0.2 to 5", warmup=FULL_WARMUP, uneven=True), _UNEVEN),
 ]
 
@@ -84,7 +84,7 @@ def adapted_problems(claim: Claim, adapts: MassKind) -> list[Row]:
     rows = [
         _row(plan, target)
         for plan, target in _ROWS
-        if not (plan.uneven and adapts == "identity") and (claim.audit or target is not _FAR)
+        if not (plan.uneven and adapts == "identity") and (claim.audit or not plan.distant)
     ]
     return rows if claim.audit else sorted(rows, key=lambda row: not row.plan.easy)
 

@@ -42,6 +42,8 @@ class Plan(NamedTuple):
     warmup: int | None = None
     # Any useful driver mixes on it, so its draws can be tested.
     easy: bool = False
+    # It is there to see whether warm-up reaches it. Rounding may hide its paths from the audit.
+    distant: bool = False
     # Its scales differ, so it is expensive until a mass is adapted.
     uneven: bool = False
 

@@ -113,6 +113,7 @@ class DriverSchedule(Schedule):
         return {
             plan.name: reasons[0]
             for plan, reasons in self._unread().items()
+            if not plan.distant
             if not plan.extreme
             or (plan.warmup == FULL_WARMUP and len(reasons) == len(self._warmed[plan]))
         }
