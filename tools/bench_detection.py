@@ -16,13 +16,27 @@ from typing import Any, NamedTuple
 
 import click
 import mcunit_baseline
+import research_kernels
 from mcunit_baseline import Result
 
 import hmc_conformance
-from hmc_conformance.catalogue import ENTRIES, Entry
+from hmc_conformance import catalogue
+from hmc_conformance.catalogue import Entry
 from hmc_conformance.catalogue.nuts import NUTS
 
 PLOT = Path(__file__).parents[1] / "conformance" / "docs" / "detection.png"
+
+
+def research_entry(kernel: research_kernels.Kernel) -> Entry:
+    def adapter() -> research_kernels.Kernel:
+        return kernel
+
+    adapter.claim = kernel.claim
+    return Entry(adapter, "biased", None, (), None)
+
+
+RESEARCH = {name: research_entry(kernel) for name, (kernel, _) in research_kernels.FAULTS.items()}
+ENTRIES = catalogue.ENTRIES | RESEARCH
 
 
 class Group(NamedTuple):
@@ -37,11 +51,16 @@ GROUPS = {
     "textbook": Group(
         "Textbook HMC, under hmc",
         lambda entry: entry.family == "hmc",
-        {"trace": {}, "--no-trace": {"trace": False}},
+        {"audit": {}, "--no-trace": {"trace": False}},
     ),
     "other": Group(
         "Other kernels, under their own claim",
-        lambda entry: entry.family != "hmc",
+        lambda entry: entry.family != "hmc" and entry not in RESEARCH.values(),
+        {"weak claim": {}},
+    ),
+    "research": Group(
+        "Research kernels, under reversible",
+        lambda entry: entry in RESEARCH.values(),
         {"weak claim": {}},
     ),
     "relatives": Group(
@@ -51,7 +70,7 @@ GROUPS = {
     ),
 }
 MARKS = {
-    "trace": ("o", "#0072b2"),
+    "audit": ("o", "#0072b2"),
     "--no-trace": ("D", "#009e73"),
     "weak claim": ("^", "#cc79a7"),
     "hmc-family": ("P", "#56b4e9"),
@@ -93,10 +112,10 @@ def suite_cost(entry: Entry, seeds: int, settings: dict[str, Any]) -> float:
     return statistics.median(costs)
 
 
-def peer_cost(name: str, cache: Path | None) -> Result:
+def peer_cost(name: str, cache: Path | None, cap: int) -> Result:
     known = json.loads(cache.read_bytes()) if cache and cache.exists() else {}
     if name not in known:
-        known[name] = mcunit_baseline.transitions_to_fail(ENTRIES[name])._asdict()
+        known[name] = mcunit_baseline.transitions_to_fail(ENTRIES[name], cap)._asdict()
         if cache:
             cache.write_text(json.dumps(known, indent=1))
     return Result(**known[name])
@@ -120,17 +139,20 @@ def advantage(rows: list[Row], column: str) -> str:
     mean = statistics.geometric_mean(row.peer.transitions / row.costs[column] for row in caught)
     bound = "" if all(row.peer.caught for row in caught) else "at least "
     summary = f"{bound}{mean:.1f}× fewer transitions, on the {len(caught)} of {len(rows)} it caught"
+    if both := [row.peer.transitions / row.costs[column] for row in caught if row.peer.caught]:
+        summary += f"; {statistics.geometric_mean(both):.1f}× on the {len(both)} that both caught"
+        summary += f", of which the peer was quicker on {sum(ratio < 1 for ratio in both)}"
     if lost := sum(row.peer.caught for row in rows if row not in caught):
         return f"{summary}; mcunit's method caught {lost} of the rest"
     return summary
 
 
-def measure(group: Group, names: list[str], seeds: int, cache: Path | None) -> list[Row]:
+def measure(group: Group, names: list[str], seeds: int, cache: Path | None, cap: int) -> list[Row]:
     click.echo(line(group.title, [*group.columns, "mcunit"], "its best setting"))
     rows = []
     for name in names:
         costs = {key: suite_cost(ENTRIES[name], seeds, how) for key, how in group.columns.items()}
-        rows.append(Row(name, costs, peer_cost(name, cache)))
+        rows.append(Row(name, costs, peer_cost(name, cache, cap)))
         click.echo(table_line(rows[-1]))
     for column in group.columns:
         click.echo(f"Geometric mean, {column}: {advantage(rows, column)}")
@@ -168,6 +190,8 @@ def draw(groups: dict[str, list[Row]], path: Path) -> None:
 @click.argument("faults", nargs=-1)
 @click.option("--group", "chosen", type=click.Choice(list(GROUPS)), multiple=True)
 @click.option("--seeds", type=click.IntRange(1), default=5, show_default=True)
+@click.option("--every", default=1, help="Take only every so many faults of each group.")
+@click.option("--cap", default=mcunit_baseline.CAP, help="The most transitions for the peer.")
 @click.option("--peer-cache", type=click.Path(dir_okay=False, path_type=Path))
 @click.option(
     "--plot",
@@ -178,20 +202,22 @@ def main(
     faults: tuple[str, ...],
     chosen: tuple[str, ...],
     seeds: int,
+    every: int,
+    cap: int,
     peer_cache: Path | None,
     plot: Path | None,
 ) -> None:
     biased = [
         name
         for name, entry in ENTRIES.items()
-        if entry.kind == "biased" and not issubclass(entry.adapter, NUTS)
+        if entry.kind == "biased" and NUTS not in getattr(entry.adapter, "__mro__", ())
     ]
     if unknown := set(faults) - set(biased):
         raise click.UsageError(f"not a biased fixed-length fault: {', '.join(sorted(unknown))}")
     tables: dict[str, list[Row]] = {}
     for group in (GROUPS[key] for key in chosen or GROUPS):
         if names := [name for name in faults or biased if group.has(ENTRIES[name])]:
-            tables[group.title] = measure(group, names, seeds, peer_cache)
+            tables[group.title] = measure(group, names[::every], seeds, peer_cache, cap)
     if not tables:
         raise click.UsageError("none of those faults is in those groups")
     if plot or not (faults or chosen):

@@ -222,7 +222,8 @@ def best_setting(tests: list[Test], limit: int, cap: int) -> Result:
             if n * t * test.moves > best.transitions:
                 break
             if (cost := test.median_cost(t, n, best.transitions)) <= best.transitions:
-                best = Result(int(cost), True, f"{test.problem.name}, {test.name}, t={t}, n={n}")
+                setting = f"{test.problem.name}, ε={test.handout.step_size:.2g}, {test.name}"
+                best = Result(int(cost), True, f"{setting}, t={t}, n={n}")
     return best
 
 

@@ -14,7 +14,8 @@ from hmc_reference.arithmetic import Floats
 
 # For each dimension, an L with which the leapfrog's path is not near a half or a whole swing.
 NUM_STEPS = {3: 3, 12: 2, 200: 4}
-ACCEPTANCE = 0.75
+# The peer may choose either acceptance rate. The suite too tries a step at which most are rejected.
+ACCEPTANCES = (0.75, 0.4)
 PILOTS = 400  # which give the acceptance rate to about ±2%
 DIVERGENT = 1000  # as a rise in U
 
@@ -94,14 +95,14 @@ def moves(adapter: type, tuned: Tuned) -> float:
 
 
 @cache
-def tune(adapter: type, problem: Problem) -> Tuned:
-    """The first step, going up, at which it moves 75% as often as at a tiny one.
+def tune(adapter: type, problem: Problem, acceptance: float) -> Tuned:
+    """The first step, going up, at which it moves that fraction as often as at a tiny one.
 
-    That is 75% acceptance under Metropolis's rule, and its like under Barker's or in a window.
+    That is the acceptance rate under Metropolis's rule, and its like under Barker's or in a window.
     A sampler that hardly ever rejects gets the largest step at which it does not diverge.
     """
     with np.errstate(all="ignore"):
-        wanted, step = ACCEPTANCE * moves(adapter, Tuned(problem, 1e-3)), 0.05
+        wanted, step = acceptance * moves(adapter, Tuned(problem, 1e-3)), 0.05
         for factor in (1.5, 1.1, 1.02):
             while step < 1e3 and moves(adapter, Tuned(problem, factor * step)) > wanted:
                 step *= factor
@@ -133,4 +134,8 @@ def pilot(entry: Entry) -> type:
 def problems_for(entry: Entry) -> list[Tuned]:
     if entry.needs == "wall":
         return [Tuned(half_normal(wall), 1.2) for wall in ("nan", "nan-gradient", "inf")]
-    return [tune(pilot(entry), problem) for problem in candidates(entry)]
+    return [
+        tune(pilot(entry), problem, acceptance)
+        for acceptance in ACCEPTANCES[::-1]
+        for problem in candidates(entry)
+    ]

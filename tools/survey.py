@@ -105,7 +105,12 @@ def page(results: dict[str, dict[str, Any]]) -> str:
     rows = [results[name] | {"section": RUNS[name].section} for name in RUNS if name in results]
     missing = [name for name in RUNS if name not in results]
     nuts = json.loads(NUTS_RESULTS.read_bytes())
-    return template.render(rows=rows, sections=[EXACT, ADAPTED, OTHER], missing=missing, nuts=nuts)
+    versions = {name: version for row in rows for name, version in row["versions"].items()}
+    for name in ("hmc-conformance", "numpy", "python"):
+        del versions[name]
+    return template.render(
+        rows=rows, versions=versions, sections=[EXACT, ADAPTED, OTHER], missing=missing, nuts=nuts
+    )
 
 
 def main() -> int:

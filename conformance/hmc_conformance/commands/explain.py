@@ -1,5 +1,7 @@
 """`hmc-conformance explain`: a section or a chapter of the spec, in the terminal."""
 
+import re
+
 import click
 
 from hmc_conformance.errors import InputError
@@ -8,7 +10,7 @@ from hmc_conformance.errors import InputError
 @click.command(short_help="Show what an obligation says, or a chapter of the spec.")
 @click.argument("topic", required=False)
 def command(topic: str | None) -> None:
-    """Show TOPIC, or list them all. It is an obligation, or a chapter by its number or its name.
+    """Show TOPIC, or list them all. It is an obligation, a chapter, or a term of the glossary.
 
     An obligation has a statement, a proof, a check and a counterexample. Into a pipe or a file the
     Markdown itself is written, so that the code can be copied and run.
@@ -19,7 +21,10 @@ def command(topic: str | None) -> None:
     from hmc_spec.sections import chapter_names, chapters, sections
 
     pages = {name: text for file, text in chapters().items() for name in chapter_names(file)}
-    topics = pages | dict(sections())
+    glossary = pages["glossary"]
+    topics = (
+        dict.fromkeys(re.findall(r"\*\*(.+?)\*\*", glossary), glossary) | pages | dict(sections())
+    )
     console = Console()
     if topic is None:
         _list()

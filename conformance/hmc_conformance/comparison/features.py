@@ -40,7 +40,7 @@ def _by_transition(observation: Observation) -> dict[str, list[Floats]]:
     axes = heading.T[np.arange(_COORDINATES) % heading.shape[1]]
     stays = 2 * stayed - 1
     return {
-        "One stays put more often than the other.": [
+        "One rejects more often than the other.": [
             stays,
             stays * was_rejected,
             *stays * _waves(steepness)[:4],

@@ -73,7 +73,7 @@ class CheckEvidence:
     def passed(self) -> Finding:
         standing = [name for name, each in self.variants.items() if each.peak < self.threshold]
         some = 0 < len(standing) < len(self.variants)
-        fits = f"It fits {'; or '.join(standing)}." if some else ""
+        fits = f"It is consistent with {', or with '.join(standing)}." if some else ""
         sentences = [f"Not refuted in {self.judged:,} transitions.", self._remark, fits]
         return self._finding(status="pass", summary=" ".join(filter(None, sentences)))
 

@@ -61,16 +61,18 @@ class Chart(NamedTuple):
     title: str
     caption: str
     series: list[Series]
-    # This is None if the run could not observe what the chart shows.
-    axes: tuple[Axis, Axis] | None
+    axes: tuple[Axis, Axis]
 
 
-def charts(report: ReportData) -> Iterator[Chart]:
-    if report.settings.adapted:
-        yield _warm_up(report)
+def charts(report: ReportData) -> list[Chart]:
+    """Those that the run could observe."""
+    return list(filter(None, _every_chart(report)))
+
+
+def _every_chart(report: ReportData) -> Iterator[Chart | None]:
+    yield _warm_up(report)
     yield _evidence(report)
-    if report.plots.imbalances:
-        yield _balance(report)
+    yield _balance(report)
     yield _acceptance(report)
     plots = report.plots
     yield _chart(
@@ -89,7 +91,7 @@ def charts(report: ReportData) -> Iterator[Chart]:
     )
 
 
-def _warm_up(report: ReportData) -> Chart:
+def _warm_up(report: ReportData) -> Chart | None:
     """Of the longest warm-ups, the first on each problem."""
     plotted = [chain for chain in report.warmed if chain.steps]
     longest = max((chain.warmup for chain in plotted), default=0)
@@ -109,7 +111,7 @@ def _warm_up(report: ReportData) -> Chart:
     )
 
 
-def _evidence(report: ReportData) -> Chart:
+def _evidence(report: ReportData) -> Chart | None:
     refuted = _refuted(report)
     threshold = report.plots.threshold
     # Curves are cut off here, or one would flatten all the others.
@@ -145,7 +147,7 @@ def _stairs(points: list[Point]) -> list[Point]:
     return stairs
 
 
-def _acceptance(report: ReportData) -> Chart:
+def _acceptance(report: ReportData) -> Chart | None:
     bins = report.plots.acceptance
     chance = []
     for alpha, _, count in bins:
@@ -155,14 +157,14 @@ def _acceptance(report: ReportData) -> Chart:
     seen = _observed(report, "acceptance", [(alpha, share) for alpha, share, _ in bins])
     return _chart(
         "Acceptance against the reference's",
-        "Proposals are grouped by the chance that the reference gives them. "
+        "Proposals are grouped by the probability that the reference gives them. "
         "Each group should be accepted that often.",
-        ("the reference's chance of accepting", "share accepted"),
+        ("the reference's acceptance probability", "acceptance rate"),
         [*chance, *_against_diagonal(seen)],
     )
 
 
-def _balance(report: ReportData) -> Chart:
+def _balance(report: ReportData) -> Chart | None:
     def logarithm(value: float) -> float:
         return math.log10(max(abs(value), _LEAST_IMBALANCE))
 
@@ -189,11 +191,11 @@ def _against_diagonal(seen: Series) -> list[Series]:
 
 def _chart(
     title: str, caption: str, labels: tuple[str, str], series: list[Series], log_x: bool = False
-) -> Chart:
+) -> Chart | None:
     series = [each._replace(points=list(filter(_drawable, each.points))) for each in series]
     points = [point for each in series for point in each.points]
     if not points:
-        return Chart(title, caption, [], None)
+        return None
     x = Axis(labels[0], [x for x, _ in points], LEFT, RIGHT, log_x)
     y = Axis(labels[1], [y for _, y in points], BOTTOM, TOP)
     placed = [

@@ -19,7 +19,7 @@ def summary(report: ReportData) -> Iterator[tuple[str, str]]:
     rows = report.exercised
     rejections = sum(row.rejections for row in rows)
     count = sum(row.transitions for row in rows)
-    yield "rejections", f"{rejections:,} of {count:,} transitions stayed put"
+    yield "rejections", f"{rejections:,} of {count:,} transitions"
     unknown = []
     for field, (label, verb) in _events(report).items():
         values = [getattr(row, field) for row in rows]
@@ -47,7 +47,7 @@ def table(report: ReportData) -> tuple[list[str], list[list[str]]]:
         "transitions": "transitions",
         "rejections": "rejections",
         **{field: label for field, (label, _) in _events(report).items()},
-        "forgets_start_in": "draws to forget the start",
+        "forgets_start_in": "autocorrelation time",
     }
     rows = [
         [
@@ -70,8 +70,8 @@ def _events(report: ReportData) -> dict[str, tuple[str, str]]:
 def _mixing(rows: list[Exercised]) -> str:
     draws = [row.forgets_start_in for row in rows if row.forgets_start_in]
     if not draws:
-        return "no chain was seen to forget its start"
-    sentence = f"chains forgot their start within {max(draws)} draws"
+        return "no chain was seen to mix"
+    sentence = f"the autocorrelation time was at most {max(draws)} draws"
     others = [row.problem for row in rows if not row.forgets_start_in]
     if not others:
         return sentence

@@ -13,6 +13,18 @@ _LOG_COMMAND = re.compile(r"^(?:[^\S\n]|\x1b\[[\d;]*m)*:(?=:)|##\w*(?=\[)", re.M
 _SHOWN_ENTRIES = 4
 
 
+METHODS = {
+    "oracle": "values at single points",
+    "trace": "the gradient calls",
+    "twins": "paired chains",
+    "exact starts": "chains that start at exact draws",
+    "draws": "the draws",
+    "driver": "the driver's chains",
+    "scripted": "single moves",
+    "simulator": "the model's simulator",
+}
+
+
 def visible(text: str) -> str:
     """One line, with every control, format or surrogate character written as its escape."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

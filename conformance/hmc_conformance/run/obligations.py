@@ -47,7 +47,7 @@ def _result(
         summary = "Proved for the kernel that its gradient calls show."
         return ObligationResult(name, "pass", "inferred", summary)
     if is_traced and name in claim.audit:
-        return ObligationResult(name, "skip", None, "The kernel in the trace has no such part.")
+        return ObligationResult(name, "skip", None, "Its kernel has no such part.")
     if is_audited and run.settings.adapted and name == "stationarity" and run.failed <= _HARMLESS:
         summary = "The kernel that its gradient calls show keeps the target."
         return ObligationResult(name, "pass", "inferred", summary)
@@ -108,7 +108,7 @@ def _why_skipped(name: str, run: RunResults) -> str:
     if obligation.hook and not is_of_trace:
         return f"Add `{obligation.hook}` to the adapter to measure this."
     if is_of_trace and not settings.trace:
-        return f"The trace is off. Drop --no-trace{or_hook}."
+        return f"The audit is off. Drop --no-trace{or_hook}."
     if is_of_trace:
         return f"No gradient calls could be read. Take them from `problem.gradient`{or_hook}."
     if "stationarity" in (name, *obligation.implies) and run.transitions >= FEWEST_TRANSITIONS:
@@ -128,9 +128,9 @@ def _why_skipped_of_driver(name: str, run: RunResults) -> str:
     if name == "warm-up" and all(chain.warmup < FULL_WARMUP for chain in run.warmed):
         return f"This needs a warm-up of {FULL_WARMUP:,} draws. Raise the budget."
     if not run.settings.trace:
-        return "The trace is off. Drop --no-trace."
+        return "The audit is off. Drop --no-trace."
     if not run.settings.claimed.trajectory:
-        return f"The claim `{run.settings.claim}` names no kernel to read the trace by."
+        return f"The claim `{run.settings.claim}` names no kernel to audit."
     if reason := next((chain.unread for chain in run.warmed if chain.unread), None):
-        return f"The trace could not be read: {reason}."
+        return f"The gradient calls could not be read: {reason}."
     return "Too few draws moved to judge this."

@@ -27,7 +27,7 @@ def build_report(run: RunResults) -> Report:
     verdict, sentence = decide(run, shown)
     would_meet = _would_meet(results, run) if verdict == "differs" else None
     if would_meet and CLAIMS[would_meet].audit:
-        sentence += f" Its trace shows {run.kernel}."
+        sentence += f" Its gradient calls show {run.kernel}."
     # A driver's verdict already names the trace that was lost.
     lost = [] if verdict == "inconclusive" and run.settings.adapted else _lost_traces(run)
     packages = {name: version(name) for name in ("hmc-conformance", "numpy")}
@@ -85,9 +85,9 @@ def _lost_traces(run: RunResults) -> list[str]:
         return []
     reason = next(iter(lost.values()))
     if len(lost) > len(run.schedule.exercised) / 2:
-        return [f"On most problems the trace could not be read: {reason}."]
+        return [f"On most problems the gradient calls could not be read: {reason}."]
     names = "; ".join(lost)
-    return [f"The trace could not be read to the end ({reason}), and shows nothing on: {names}."]
+    return [f"The gradient calls could not all be read ({reason}), and show nothing on: {names}."]
 
 
 def _would_meet(results: dict[str, ObligationResult], run: RunResults) -> ClaimName | None:

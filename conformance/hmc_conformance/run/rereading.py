@@ -94,6 +94,8 @@ def with_second_reading(
     if ending not in claimed_endings or departures(stored.estimate, evidence.shared()):
         return replace(run, kernel=wider.kernel)
     if METROPOLIS in evidence.refuted_variants():
-        dependent = "decisions that depend on each other, as those of a drifting uniform do"
+        dependent = (
+            "decisions that depend on each other, as under Neal's non-reversible accept rule"
+        )
         return replace(run, kernel=f"{wider.kernel}; {dependent}")
     return run

@@ -74,7 +74,7 @@ class Observation(Chains):
     @cached_property
     def trace(self) -> Transitions | Unreadable:
         if self.calls is None or self.trajectory is None:
-            return Unreadable("no trace was taken")
+            return Unreadable("they were not recorded")
         if not self.traced:
             return Unreadable("its rounding errors are too large beside one step")
         return read(self, MODELS[self.trajectory], self.estimate)

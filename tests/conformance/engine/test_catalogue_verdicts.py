@@ -31,7 +31,7 @@ def test_a_sampler_conforms_to_its_true_claim(name):
     claim = claim_for(entry, entry.true_claim)
     report = check(entry.adapter, claim=claim, budget=600 if claim == "hmc-family" else 3000)
     assert report.verdict == "conforms"
-    assert claim != "hmc-family" or "Its trace shows" in report.summary
+    assert claim != "hmc-family" or "Its gradient calls show" in report.summary
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_different_sampler_is_told_the_claim_that_it_would_meet(name, claim):
 def test_a_scan_is_invalid_only_if_it_claims_balance():
     scan = ENTRIES["SystematicScan"].adapter
     assert check(scan, claim="reversible", fail_fast=True).verdict == "invalid"
-    report = check(scan, budget=20_000)
+    report = check(scan, budget=60_000, only="detailed-balance")
     assert (report.verdict, report["detailed-balance"].status) == ("differs", "fail")
 
 

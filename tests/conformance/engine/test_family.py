@@ -207,7 +207,7 @@ class ShortForwardWindow(TwoSteps, ForwardWindow):
 @pytest.mark.parametrize(
     ("sampler", "words"),
     [
-        ("Plain", "Its trace shows the leapfrog."),
+        ("Plain", "Its gradient calls show the leapfrog."),
         ("TwoStage", "a two-stage splitting with b = 0.1932."),
         (
             "FourStage",

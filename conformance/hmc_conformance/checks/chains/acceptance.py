@@ -52,7 +52,7 @@ BY_PAST = "Whether a proposal is accepted depends on what became of earlier ones
 _BY_RUN = "Whether a proposal is accepted depends on how many were rejected just before it."
 _IMPOSSIBLE = "A proposal with no chance of acceptance was accepted."
 METROPOLIS = "Metropolis's rule"
-DRIFTING = "a uniform that drifts"
+DRIFTING = "Neal's non-reversible accept rule"
 BARKER = "Barker's rule"
 
 

@@ -105,7 +105,10 @@ def statistics(run: DriverRun, history: History) -> Events:
             these.missed[name, meaning] += int(wrong.sum())
             for i in np.flatnonzero(wrong)[:1].tolist():
                 where = {"statistic": name, "chain": chain + 1, "draw": first_draw + i + 1}
-                seen = {"reported": f"{reported[i]:.8g}", "in the trace": f"{value[i]:.8g}"}
+                seen = {
+                    "reported": f"{reported[i]:.8g}",
+                    "by its gradient calls": f"{value[i]:.8g}",
+                }
                 witnesses[name, meaning] = where | seen
     yield these
     whole = history.of(Misses) + these

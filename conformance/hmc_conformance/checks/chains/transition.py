@@ -163,7 +163,8 @@ def _features(
         ],
     }
     return {
-        "The chain stays put too often or too seldom.": 2 * np.array([stayed, stayed * rejected]),
+        "Proposals are rejected too often or too seldom.": 2
+        * np.array([stayed, stayed * rejected]),
         **{
             label: _clipped(np.array(parts, np.float32)) * (1 - stayed)
             for label, parts in by_move.items()
