@@ -2,6 +2,9 @@
 
 Floats come first, since they refute quickly. Then the code runs on symbols, and the map that this
 gives is held against every call on floats at the same d and L. Only then is anything proved.
+
+At one point for each d and L, floats may run no Python instruction that symbols skip, and the code
+may catch no error that only symbols cause.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,11 @@
 """What calls on floats can show: a counterexample, or that the map on symbols is not the code's.
 
 Nothing counts that rounding could explain, however much the path amplifies it.
+
+A round trip's miss counts if it is nearly the same from neighbouring starts. A defect in the
+Jacobian or the velocity counts if it is the same at three scales, even where a sampler would reject
+the proposal, unless the path is given up at a wall. Two ends for one start get exit 2, or exit 1 if
+a round trip misses under `hmc` or `nuts`.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,8 @@
-"""What an adapter's `integrate` and `accept_probability` show. They can be asked, and are exact."""
+"""What an adapter's `integrate` and `accept_probability` show. They can be asked, and are exact.
+
+The cause `float32` needs answers that are right to float32's precision, and are either too rough
+for float64 or explained by a rounded ε or M.
+"""
 
 from collections.abc import Callable
 

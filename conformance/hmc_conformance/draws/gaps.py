@@ -2,6 +2,9 @@
 
 Some are remarks, such as `# rejected`. To cut the chain at those would leave out transitions
 according to how they turned out, and what is left of a correct chain would fail.
+
+Remarks are known by their uneven spacing, and by coming between equal rows or within ten rows of
+each other.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""What a sampler's own statistics, saved beside its draws, say about how they were made."""
+"""What a sampler's own statistics, saved beside its draws, say about how they were made.
+
+Where `step_size_bar` is saved and `step_size` is constant, as in PyMC, the former is the step. A
+`tree_depth` counts only without `n_steps`, because ArviZ derives one for NumPyro's static HMC too.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Cases on problems that are given and not drawn, such as the user's own."""
+"""Cases on problems that are given and not drawn, such as the user's own.
+
+The points are exact draws if there are any, and otherwise points that the reference reaches from
+the start. The rounding in the user's functions is measured, and 30 times it is allowed. The
+conditioning is estimated from eight random tangent vectors, at a cost that does not depend on d. A
+path that meets a wall is used only by `acceptance`, and a function that raises there counts as NaN.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property

@@ -1,4 +1,11 @@
-"""`gradient`: on a user's target, the gradient is the potential's. No sampler is called."""
+"""`gradient`: on a user's target, the gradient is the potential's. No sampler is called.
+
+Along a segment through a typical point, the gradient is fitted at 16 points by a polynomial of
+degree 7, and integrated. The error is in units of the slope's usual size, so that each coordinate
+counts alike. The tolerance is 30 times what the fits miss, plus U's own rounding, plus 32 roundings
+of float32 for constants. A failure must show in one coordinate, and again at a nearby point. Above
+32 dimensions, coordinates are tried in 32 blocks first.
+"""
 
 from collections.abc import Iterator
 from itertools import islice

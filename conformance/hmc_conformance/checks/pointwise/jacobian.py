@@ -1,4 +1,8 @@
-"""`unit-jacobian` and `symplectic`, from finite differences of the sampler's own Φ."""
+"""`unit-jacobian` and `symplectic`, from finite differences of the sampler's own Φ.
+
+Cofactors carry the entries' errors to det J, and a failure must recur at a nearby point. On a
+user's problem of over 4 dimensions, JᵀΩJ is measured in eight random directions.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,8 @@
-"""From a measurement on each case to one finding."""
+"""From a measurement on each case to one finding.
+
+NaN on a path that is stable for the reference fails `leapfrog` or `acceptance`. It fails the other
+checks too, unless the integrator is visibly not leapfrog and so may have diverged by itself.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""The sampler as a black box. Calls are remembered, so that the checks share them."""
+"""The sampler as a black box. Calls are remembered, so that the checks share them.
+
+An integrator counts as possibly implicit if it is not within 1% of kick-drift-kick or
+drift-kick-drift, or, on a user's problem, within rounding error of them.
+"""
 
 import weakref
 from dataclasses import replace

@@ -1,6 +1,22 @@
 """How far rounding can move a leapfrog path: each step's errors, carried by the path's Jacobian.
 
-The bounds are first order, and in units of the unit roundoff. docs/tolerances.md has the formulas.
+The bounds are first order, and in units of the unit roundoff.
+
+Let u be that unit. With W = M⁻¹, M = CCᵀ, S = |C||Cᵀ|, g = ∇U, A its Jacobian and σ the target's
+spread, step k can add these errors, in units of u:
+
+    v = |Wp| + (ε/2)|Wg|
+    a = |C⁻ᵀ||Cᵀ|(|q| + σ) + ε|W|Sv                 in q
+    b = S(v + |q|/2ε) + (ε/2)(|g| + |A|a)           in p
+
+They cover explicit inverses, Cholesky solves, whitened coordinates, and the velocity and Störmer
+forms. The Jacobian of the rest of the path carries each w = (a, b) to the end:
+
+    Φ(z)       B = u Σ |J(k→L)| w(k)
+    F(F(z))    2u Σ |J(0→k)⁻¹| w(k)
+    ΔH         |∇H|·B, plus the rounding in U and K at both ends
+
+An α is taken to have the coarsest dtype that any of the adapter's functions returns.
 """
 
 from typing import NamedTuple

@@ -2,6 +2,10 @@
 
 An adapter may take long to set up a problem, so a run has few, with several points on each. One
 problem is drawn for each shape, so that no seed leaves a kind of problem out.
+
+Eight problems are smooth, and serve every check. One has a step near or past the stability limit.
+Five serve only `acceptance`: a constant of 1000 in U, a path that overflows, and three kinds of
+wall. The first failure is shrunk, first its point and then its problem.
 """
 
 import json

@@ -1,6 +1,9 @@
 """A step size at which the accept step has work to do, for a claim that leaves the step free.
 
 At the leapfrog's step sizes an accurate integrator hardly errs, and any accept rule looks right.
+
+So a step is sought at which the median |ΔH| or |log α(z) - log α(Fz)| is from 0.3 to 5. If neither
+passes 0.05 in any case, `detailed-balance` is skipped.
 """
 
 import numpy as np
