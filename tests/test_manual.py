@@ -16,7 +16,7 @@ from hmc_spec.obligations import OBLIGATIONS
 ROOT = Path(__file__).parents[1]
 MANUAL = sorted((ROOT / "conformance/docs").glob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "spec/README.md", *MANUAL]
-OPTIONAL_LIBRARIES = {"models.md": ("jax", "numpyro", "nutpie", "pymc")}
+OPTIONAL_LIBRARIES = {"models.md": ("blackjax", "pymc"), "tutorial-model.md": ("numpyro", "nutpie")}
 
 
 def blocks(page, language):

@@ -101,7 +101,7 @@ def _warm_up(report: ReportData) -> Chart | None:
         calls = max(chain.steps[-1][0], 1)
         points = [(100 * at / calls, math.log10(step)) for at, step in chain.steps if step > 0]
         points += [(x, math.log10(chain.step_size or 1)) for x in (100, 115)]
-        series.append(Series(problem, points, f"tint{(tint + 1) % 5}"))
+        series.append(Series(problem, points, f"tint{tint % 6 + 1}"))
     return _chart(
         "The step size through warm-up",
         "Running medians from one chain's gradient calls, measured against the mass that warm-up "

@@ -1,7 +1,7 @@
 """`convergence`: whether a driver's draws on a user's problem can be trusted.
 
-The diagnostics are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). The limits are
-wider than the ones that they advise, since only what is clearly bad should withhold a pass.
+The diagnostics are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). The limit on
+R-hat is wider than theirs, since only what is clearly bad should withhold a pass.
 """
 
 from collections.abc import Iterator
@@ -18,10 +18,11 @@ from hmc_reference.arithmetic import Floats
 
 # R-hat may be this large.
 _LARGEST_R_HAT = 1.05
-# The least effective sample size, in the bulk or the tails, must be this fraction of the draws,
-# or else so many.
-_LEAST_EFFECTIVE = 0.05
+# The least effective sample size, in the bulk or the tails, must be this fraction of the draws.
+# So many will do instead, if under this fraction of the transitions diverge.
+_LEAST_EFFECTIVE = 0.1
 _AMPLE = 400
+_RARELY_DIVERGENT = 0.001
 # This fraction of the transitions may diverge.
 _MOST_DIVERGENT = 0.01
 # A message names at most this many variables.
@@ -77,7 +78,8 @@ def judged(rows: list[Convergence], calls: list[Chains]) -> Finding:
     divergent = sum(call.divergent for call in calls)
     watched = sum(call.watched for call in calls)
     divergences = f"{divergent:,} of {watched:,} transitions diverged"
-    complaints = list(_complaints(rows, count))
+    ample = _AMPLE if divergent <= _RARELY_DIVERGENT * watched else count
+    complaints = list(_complaints(rows, count, min(_LEAST_EFFECTIVE * count, ample)))
     if divergent > _MOST_DIVERGENT * watched:
         complaints.insert(0, divergences)
     if complaints:
@@ -91,13 +93,12 @@ def judged(rows: list[Convergence], calls: list[Chains]) -> Finding:
     return _finding(summary, status="pass", problem=rows[0].problem)
 
 
-def _complaints(rows: list[Convergence], count: int) -> Iterator[str]:
+def _complaints(rows: list[Convergence], count: int, least: float) -> Iterator[str]:
     r_hats = sorted(((row.r_hat, row.variable) for row in rows), reverse=True)
     high = [f"{value:.2f} for {name}" for value, name in r_hats if value > _LARGEST_R_HAT]
     if high:
         yield f"R-hat is {', '.join(high[:_MOST_NAMED])}"
     sizes = sorted((min(row.ess_bulk, row.ess_tail), row.variable) for row in rows)
-    least = min(_LEAST_EFFECTIVE * count, _AMPLE)
     low = [f"{value:,.0f} for {name}" for value, name in sizes if value < least]
     if low:
         yield f"of {count:,} draws the effective sample size is {', '.join(low[:_MOST_NAMED])}"

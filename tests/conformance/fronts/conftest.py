@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-MANUAL = Path(__file__).parents[3] / "conformance/docs/ci.md"
+MANUAL = Path(__file__).parents[3] / "conformance/docs/tutorial-library.md"
 
 
 class Project:
