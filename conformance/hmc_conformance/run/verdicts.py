@@ -292,7 +292,8 @@ def _is_unrefuted(case: _Case) -> str:
         passed = {*case.with_status("pass")}
         weaker = (CLAIMS[name] for name in claim.weaker)
         shown = next(each.name for each in weaker if not each.audit and passed >= {*each.fatal})
-        return f"{sentence} Its gradient calls could not all be read, so this shows no more than `{shown}`."
+        unread = "Its gradient calls could not all be read"
+        return f"{sentence} {unread}, so this shows no more than `{shown}`."
     return f"{sentence} Its gradient calls show {run.kernel}." if run.kernel else sentence
 
 
