@@ -122,6 +122,10 @@ def settings_like(baseline: Report, settings: Settings) -> Settings:
     return for_samplers(settings).model_copy(update=changes)
 
 
+def _problem_names(report: Report) -> set[str]:
+    return {row.problem for row in report.exercised} | {row.problem for row in report.warmed}
+
+
 def with_baseline(
     baseline: Report,
     new: Named,
@@ -132,8 +136,10 @@ def with_baseline(
     """The sampler must have been loaded with `settings_like` the baseline's."""
     name, executor = new
     checked = runner.run(executor, name, settings_like(baseline, settings), None, progress)
-    if not checked.checks:
+    if checked.error:
         return checked
+    if _problem_names(baseline).isdisjoint(_problem_names(checked)):
+        raise InputError("the baseline was made on other problems: give the same --problem")
     same = {name: getattr(checked.settings, name) for name in (*_STORED_SETTINGS, "budget")}
     settings = settings.model_copy(update=same)
     efficiencies = [

@@ -57,7 +57,7 @@ class Side(Schedule):
 
     def __init__(self, name: str, executor: Executor[Session], common: Common) -> None:
         self.name = name
-        self.profile = next(executor.map(_configured, [common]))
+        self.profile = executor.everywhere(_configured, common)
         self.moves = Moves()
         self.builds_trees = False
         self._executor = executor

@@ -69,7 +69,7 @@ def gather(
     started = time.perf_counter()
     try:
         density = next(executor.map(tasks.density, [None]))
-        profile = next(executor.map(tasks.profile_with_priors, [density.sound]))
+        profile = executor.everywhere(tasks.profile_with_priors, density.sound)
     except INTERRUPTIONS as error:
         return RunResults(name, settings, started=False, error=error)
     usual = DriverSchedule if profile.settings.adapted else ChainSchedule

@@ -21,8 +21,14 @@ class Executor[Context](Protocol):
         Raises SamplerError or InputError in the place of the first task that cannot be run.
         """
 
+    def everywhere[Task, Result](
+        self, work: Callable[[Context, Task], Result], task: Task
+    ) -> Result:
+        """For work that changes the context, of which each worker has its own."""
+        return next(self.map(work, [task]))
 
-class InlineExecutor[Context]:
+
+class InlineExecutor[Context](Executor[Context]):
     """Runs each task in this process, when its result is asked for. `error` is what ended one.
 
     `timeout` bounds the time from `watch(name)` to `watch(None)`.

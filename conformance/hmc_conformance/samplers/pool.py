@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any, Self
 
-from hmc_conformance.samplers.executor import Watch
+from hmc_conformance.samplers.executor import Executor, Watch
 from hmc_conformance.samplers.supervisor import POLL_SECONDS
 from hmc_conformance.samplers.worker import Worker, WorkerLostError
 
@@ -20,7 +20,7 @@ class _Job:
     answer: Any = None
 
 
-class WorkerPool[Context]:
+class WorkerPool[Context](Executor[Context]):
     """Each of `jobs` processes makes its own context, and calls its `close()` at the end.
 
     `timeout` bounds the time from `watch(name)` to `watch(None)`. A worker that is lost is not
@@ -61,6 +61,15 @@ class WorkerPool[Context]:
             if len(self._workers) > 1:
                 self._hand_out(jobs)
             yield answer
+
+    def everywhere[Task, Result](
+        self, work: Callable[[Context, Task], Result], task: Task
+    ) -> Result:
+        # Once they are all idle, each is handed one of the copies.
+        while any(worker.busy for worker in self._workers) and not self._failure:
+            self._collect()
+        first, *_ = self.map(work, [task] * len(self._workers))
+        return first
 
     def _hand_out(self, jobs: Iterable[_Job]) -> None:
         idle = [worker for worker in self._workers if not (worker.busy or self._failure)]

@@ -16,7 +16,7 @@ from hmc_conformance.errors import InputError
 from hmc_conformance.render import html, junit
 from hmc_conformance.run.efficiency import ChainSummary, efficiency
 from hmc_conformance.schema import Kernel
-from hmc_reference import Functions
+from hmc_reference import Functions, Gaussian
 
 ROOT = Path(__file__).parents[3]
 
@@ -140,6 +140,8 @@ def test_a_stored_report_is_a_baseline(tmp_path):
         assert_conforms(c.NutsShallow, baseline=stored)
     with pytest.raises(InputError, match="the baseline has nuts"):
         compare(stored, c.Plain, claim="hmc")
+    with pytest.raises(InputError, match="on other problems"):
+        compare(stored, c.NutsPlain, problems=[Problem(Gaussian([0]), 0.9)], budget=100)
     with pytest.raises(InputError, match="must be the report of a `check`"):
         compare(same, c.NutsPlain)
 
@@ -159,6 +161,12 @@ def test_the_command_takes_a_client_on_either_side(tmp_path, command):
     result = command(*words, "--json", files["json"], "--html", files["html"])
     assert result.returncode == 0, result.stdout
     assert json.loads(Path(files["json"]).read_text())["comparison"]["old"] == client
+
+
+def test_more_workers_give_the_same_comparison(command):
+    words = ["compare", *(f"hmc_conformance.catalogue:{name}" for name in ("Plain", "Barker"))]
+    one, two = (command(*words, "--budget", "800", "--jobs", jobs) for jobs in "12")
+    assert (two.returncode, two.stdout) == (1, one.stdout)
 
 
 @pytest.mark.parametrize(
