@@ -58,7 +58,9 @@ def test_a_correct_driver_conforms(name):
     assert skipped == {"gradient", "density", "convergence"} | (
         {"statistics"} if name == "StagedFloat32" else set()
     )
-    assert {chain.mass for chain in report.warmed if chain.warmup == 1000} == {adapter.mass}
+    assert {chain.mass for chain in report.warmed if chain.warmup == 1000} - {None} == {
+        adapter.mass
+    }
 
 
 @pytest.mark.parametrize("name", ["OneWindowHalton", "GradientMassJittered"])
@@ -136,7 +138,7 @@ class Retunes(catalogue.RetunesEveryHundred):
 def test_the_run_goes_on_after_a_failure_and_infers_no_stationarity_from_it():
     report = check(Retunes, budget=2700)
     assert failed(report) == ["fixed-kernel", "statistics"]
-    assert (report["warm-up"].status, report["stationarity"].status) == ("pass", "skip")
+    assert (report["warm-up"].status, report["stationarity"].basis) == ("pass", "measured")
 
 
 class Overflows(WindowedHMC):

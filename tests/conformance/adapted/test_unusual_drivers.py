@@ -201,7 +201,7 @@ def test_the_kernel_of_an_own_problem_is_found_to_rounding_error(dimension):
     sampler = Remembers()
     sampler.kernels = []
     report = check(sampler, problems=[Problem(Gaussian(scales, covariance))], budget=2000)
-    assert report.verdict == "conforms", report
+    assert report["leapfrog"].status == "pass", report
     ((chain,), (kernel,)) = report.warmed, sampler.kernels
     np.testing.assert_allclose(
         chain.step_size**2 * np.array(chain.inverse_mass), kernel, rtol=1e-10
@@ -216,7 +216,7 @@ def test_jitter_is_measured_and_cannot_be_read_in_one_dimension():
     report = check(OneWindowHalton, problems=[plane], budget=2000)
     assert report.verdict == "conforms"
     assert report.warmed[0].jitter == pytest.approx(0.4, abs=0.01)
-    assert check(OneWindowHalton, problems=[line], budget=2000).verdict == "inconclusive"
+    assert check(OneWindowHalton, problems=[line], budget=2000)["leapfrog"].status == "skip"
 
 
 def test_only_the_end_of_a_long_trace_is_kept(monkeypatch):

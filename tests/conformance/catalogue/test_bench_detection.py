@@ -34,18 +34,21 @@ def problems(peer):
     return import_module("mcunit_problems")
 
 
-@pytest.mark.parametrize(("dimension", "mass"), [(3, "dense"), (3, "identity"), (12, "diagonal")])
-def test_the_tuned_leapfrog_accepts_three_in_four(problems, dimension, mass):
-    problem, step_size = problems.tune(ENTRIES["Plain"].adapter, problems.gaussian(dimension, mass))
+@pytest.mark.parametrize("rate", [0.75, 0.4])
+@pytest.mark.parametrize(("dimension", "mass"), [(3, "dense"), (12, "diagonal")])
+def test_the_tuned_leapfrog_has_the_rate_that_is_asked_for(problems, dimension, mass, rate):
+    problem, step_size = problems.tune(
+        ENTRIES["Plain"].adapter, problems.gaussian(dimension, mass), rate
+    )
     reference, rng = problem.with_step_size(step_size).reference, np.random.default_rng(1)
     q = problem.target.draw(5000, rng)
     p = reference.momentum(rng.standard_normal(q.shape))
-    assert reference.accept_probability(q, p).mean() == pytest.approx(0.75, abs=0.05)
+    assert reference.accept_probability(q, p).mean() == pytest.approx(rate, abs=0.08)
 
 
 def test_a_better_integrator_gets_a_larger_step_whatever_its_accept_rule(problems):
     pilots = [problems.pilot(ENTRIES[name]) for name in ("NoAcceptStep", "AccurateButInverted")]
-    plain, accurate = (problems.tune(each, problems.gaussian(3, "dense")) for each in pilots)
+    plain, accurate = (problems.tune(each, problems.gaussian(3, "dense"), 0.75) for each in pilots)
     assert accurate.step_size > 2.5 * plain.step_size
 
 

@@ -70,11 +70,13 @@ def warm_up(run: DriverRun, history: History) -> Events:
     what = "of the draws are moves"
     least = _LEAST_ACCEPTANCE_AFTER_FULL if full and standard and is_hmc else _LEAST_ACCEPTANCE
     if (rates.mean() if full else rates.max()) < least:
-        yield _poor(STUCK, {}, float(rates.mean()), least, what, hint=_cause_of_stuck(run))
+        yield _poor(STUCK, {}, float(rates.mean()), least, what, hint=_cause_of_stuck(run, 0))
     elif full and standard and rates.min() < _LEAST_ACCEPTANCE:
         chain = int(rates.argmin())
-        yield _poor(STUCK, {"chain": chain + 1}, float(rates[chain]), _LEAST_ACCEPTANCE, what)
-    elif full and standard and is_hmc and (distance := _distance(run)) >= LARGEST_SCORE:
+        witness = {"chain": chain + 1}
+        hint = _cause_of_stuck(run, chain)
+        yield _poor(STUCK, witness, float(rates[chain]), _LEAST_ACCEPTANCE, what, hint=hint)
+    elif run.plan.distant and (distance := _distance(run)) >= LARGEST_SCORE:
         unit = "standard deviations or more, in the median draw"
         yield _poor(FAR, {}, distance, LARGEST_SCORE, unit)
     elif full:
@@ -92,12 +94,12 @@ def _distance(run: DriverRun) -> float:
     return float(np.median(np.abs(scores).max(axis=-1), axis=-1).max())
 
 
-def _cause_of_stuck(run: DriverRun) -> CauseId | None:
-    """The tuned step was lost if the paths' strides jump where the first chain's draws begin."""
+def _cause_of_stuck(run: DriverRun, chain: int) -> CauseId | None:
+    """The tuned step was lost if the paths' strides jump where that chain's draws begin."""
     if not run.record.calls:
         return None
     points = run.record.calls.q
-    row = locate(points, run.draws[0, :1], run.record.precision.roundoff)[0]
+    row = locate(points, run.draws[chain, :1], run.record.precision.roundoff)[0]
     if not _ROWS_ROUND_THE_END < row < len(points) - _ROWS_ROUND_THE_END:
         return None
     late, after = np.split(points[row - _ROWS_ROUND_THE_END : row + _ROWS_ROUND_THE_END], 2)
