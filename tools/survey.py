@@ -4,7 +4,8 @@
     python tools/survey.py mici blackjax:ghmc   rerun these, and keep the other rows
 
 Libraries are installed into environments outside the checkout, which later runs reuse. CmdStan is
-a program: install it first, and set CMDSTAN to its folder.
+a program: install it first, and set CMDSTAN to its folder. CUQIpy cannot share an environment with
+the suite, so it gets its own even under --here, and needs python3.13 on the PATH.
 """
 
 import argparse
@@ -12,18 +13,18 @@ import json
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import sys
 import time
 import tomllib
-import venv
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from jinja2 import StrictUndefined, Template
-from survey_runs import ADAPTED, CONFIRMATIONS, ENVIRONMENTS, EXACT, LIBRARIES, OTHER, RUNS
+from survey_runs import ADAPTED, CONFIRMATIONS, ENVIRONMENTS, EXACT, LIBRARIES, OTHER, RUNS, SERVED
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "tools" / "survey_results.json"
@@ -38,7 +39,9 @@ def environment(name: str, home: Path) -> Path:
     recipe = json.dumps([str(ROOT), sys.version, ENVIRONMENTS[name], project])
     if not stamp.exists() or stamp.read_text() != recipe:
         print(f"making the environment {folder}", flush=True)
-        venv.create(folder, with_pip=True)
+        base = SERVED.get(name, sys.executable)
+        if not shutil.which(base) or subprocess.run([base, "-m", "venv", folder]).returncode:
+            sys.exit(f"could not make the environment {name} with {base}")
         for arguments in ENVIRONMENTS[name]:
             pip = [python, "-m", "pip", "install", "--quiet", *arguments.split()]
             if subprocess.run(pip, cwd=ROOT).returncode:
@@ -49,10 +52,15 @@ def environment(name: str, home: Path) -> Path:
 
 def suite(python: Path, *words: str) -> tuple[dict[str, Any], float]:
     """The command's report, and its wall time."""
+    program = python.with_name("hmc-conformance")
+    variables = dict(os.environ)
+    if "--exec" in words:  # The suite is then this Python's, and `python` is the library's.
+        program = Path(sys.executable).with_name("hmc-conformance")
+        variables["PATH"] = os.pathsep.join([str(python.parent), *os.get_exec_path()])
     with TemporaryDirectory() as folder:
         file, started = Path(folder, "report.json"), time.perf_counter()
-        command = [python.with_name("hmc-conformance"), *words, "--json", file]
-        subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL)
+        command = [program, *words, "--json", file]
+        subprocess.run(command, cwd=ROOT, env=variables, stdout=subprocess.DEVNULL)
         return json.loads(file.read_bytes()), time.perf_counter() - started
 
 
@@ -132,7 +140,7 @@ def main() -> int:
     results, unsettled = json.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}, 0
     for name in names:
         python = Path(sys.executable)
-        if not options.here:
+        if not options.here or RUNS[name].environment in SERVED:
             python = environment(RUNS[name].environment, options.environments.resolve())
         if name.startswith("cmdstan:"):  # so that the first compile is not timed
             suite(python, "check", "cmdstan", "--budget", "100")

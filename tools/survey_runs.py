@@ -7,13 +7,18 @@ from typing import NamedTuple
 ENVIRONMENTS = {
     "main": [
         "-e .[blackjax,cmdstan,mici,numpyro,nutpie,pymc,pyro] torch==2.13.0"
-        " littlemcmc inference-tools torchebm"
+        " littlemcmc inference-tools torchebm pints ptmcmcsampler"
     ],
     # The stable TFP does not import beside a current JAX, and the nightly would overwrite it.
     "tfp": ["-e . jax tfp-nightly"],
     # pyhmc declares neither what builds it nor what it imports.
     "pyhmc": ["-e . cython setuptools wheel statsmodels", "--no-build-isolation pyhmc"],
+    "cuqipy": ["cuqipy>=1.5"],
 }
+# These environments cannot hold the suite, so their adapters run in a second process. Each is made
+# with the Python named here. CUQIpy needs NumPy 2.2.0 or older, which has no build for Python 3.14.
+SERVED = {"cuqipy": "python3.13"}
+SERVER = "python conformance/examples/clients/serve.py"
 
 EXACT, ADAPTED, OTHER = "Static HMC and NUTS", "With the library's own warm-up", "Other kernels"
 # A variant's section, title and options. Any other variant is a kernel in the adapter's table.
@@ -56,6 +61,9 @@ LIBRARIES = {
     "inference-tools": Library("inference-tools", "hmc", "inference_tools"),
     "pyhmc": Library("pyhmc", "hmc", "pyhmc", environment="pyhmc"),
     "torchebm": Library("torchebm", "hmc", "torchebm"),
+    "pints": Library("PINTS", "nuts", "pints"),
+    "ptmcmcsampler": Library("PTMCMCSampler", "hmc mala", "ptmcmcsampler"),
+    "cuqipy": Library("CUQIpy", "adapted", "cuqipy", environment="cuqipy"),
 }
 
 # For each run that fails, the script in survey_confirm that shows the fault without the suite.
@@ -70,23 +78,29 @@ CONFIRMATIONS = {
     "inference-tools:hmc": "inference_tools_retries",
     "pyhmc:hmc": "pyhmc_half_kicks",
     "torchebm:hmc": "torchebm_nan",
+    "pints:nuts": "pints_u_turn",
+    "ptmcmcsampler:hmc": "ptmcmcsampler_hmc",
+    "ptmcmcsampler:mala": "ptmcmcsampler_mala",
+    "cuqipy:adapted": "cuqipy_warm_up",
 }
 
 
 class Run(NamedTuple):
     section: str
     title: str
+    adapter: str
     words: list[str]  # what follows `hmc-conformance check`
     environment: str
 
 
 def _run(name: str, library: Library, variant: str) -> Run:
-    if variant not in VARIANTS:
-        return Run(OTHER, f"{library.title}, {variant}", [f"{name}:{variant}"], library.environment)
-    section, title, options = VARIANTS[variant]
     example = library.example and f"conformance/examples/libraries/{library.example}_adapter.py"
-    words = [example or name, *options.split()]
-    return Run(section, f"{library.title}, {title}", words, library.environment)
+    adapter = example or name
+    section, title, options = VARIANTS.get(variant, (OTHER, variant, ""))
+    kernel = adapter if variant in VARIANTS else f"{adapter}:{variant}"
+    words = ["--exec", f"{SERVER} {kernel}"] if library.environment in SERVED else [kernel]
+    words += options.split()
+    return Run(section, f"{library.title}, {title}", adapter, words, library.environment)
 
 
 RUNS = {

@@ -6,7 +6,11 @@ from hmc_conformance.errors import InputError
 from hmc_conformance.samplers.loading import load_object, shipped
 
 EXAMPLES = Path(__file__).parents[3] / "conformance" / "examples" / "libraries"
-MODULES = {"tfp": "tensorflow_probability", "inference_tools": "inference"}
+MODULES = {
+    "tfp": "tensorflow_probability",
+    "inference_tools": "inference",
+    "ptmcmcsampler": "PTMCMCSampler",
+}
 
 
 @pytest.fixture

@@ -77,6 +77,8 @@ def test_nuts_conforms(adapter, name):
         ("littlemcmc", "nuts", 1999, ""),
         ("inference_tools", "hmc", 2000, ""),
         ("pyhmc", "hmc", 2000, ""),
+        ("pints", "nuts", 2000, ""),
+        ("ptmcmcsampler", "hmc", 2000, ""),
         ("torchebm", "hmc", 20_000, "NaN"),
         ("cmdstan", "hmc", 20_000, "NaN"),
     ],
@@ -89,7 +91,12 @@ def test_a_known_bug_is_found(adapter, name, claim, most, where):
     assert all(it.problem.startswith(where) for it in failures), report
 
 
-@pytest.mark.parametrize("name", ["mici", "pymc", "pyro", "cmdstan", "littlemcmc"])
+def test_the_bias_of_ptmcmcsamplers_mala_is_found(adapter):
+    report = check(f"{adapter('ptmcmcsampler')}:mala", fail_fast=True)
+    assert report["stationarity"].status == "fail", report
+
+
+@pytest.mark.parametrize("name", ["mici", "pymc", "pyro", "cmdstan", "littlemcmc", "pints"])
 def test_all_randomness_comes_from_rng(adapter, name):
     sampler = Sampler(adapter(name), Settings(claim="nuts"))
     [problem] = problems(lambda title: title.startswith("small Gaussian"))

@@ -23,7 +23,7 @@ def tool(monkeypatch):
 def test_every_adapter_is_surveyed():
     examples = ROOT.glob("conformance/examples/libraries/*.py")
     adapters = {*shipped(), *(path.relative_to(ROOT).as_posix() for path in examples)}
-    assert {run.words[0].partition(":")[0] for run in RUNS.values()} == adapters
+    assert {run.adapter for run in RUNS.values()} == adapters
 
 
 @pytest.mark.parametrize("name", shipped())
@@ -69,7 +69,7 @@ def test_a_rerun_replaces_its_row_and_keeps_the_others(tool, monkeypatch, tmp_pa
     assert "an inner kick is 0.500000" in page.read_text()
 
 
-# pyhmc's script has run above.
+# pyhmc's script has run above, and CUQIpy cannot be installed beside the suite.
 @pytest.mark.parametrize(
     ("script", "module"),
     [
@@ -78,6 +78,9 @@ def test_a_rerun_replaces_its_row_and_keeps_the_others(tool, monkeypatch, tmp_pa
         ("cmdstan_reject", None),
         ("inference_tools_retries", "inference"),
         ("littlemcmc_nuts", "littlemcmc"),
+        ("pints_u_turn", "pints"),
+        ("ptmcmcsampler_hmc", "PTMCMCSampler"),
+        ("ptmcmcsampler_mala", "PTMCMCSampler"),
         ("pymc_rejected_lp", "pymc"),
         ("pymc_step_size", "pymc"),
         ("torchebm_nan", "torchebm"),
