@@ -140,8 +140,12 @@ def test_a_failure_says_which_alternative_fits(name, claim, obligation, words):
         ("NutsHalvedEnds", "tree", "It stops by the momentum sum less half of its ends."),
         ("NutsDepthFive", "tree", "The depth limit is 5,"),
         ("NutsPlain", "tree", "The depth limit is 10, and the divergence threshold is above"),
-        ("NutsPlain", "selection", "It fits multinomial weights, favouring the new half."),
-        ("NutsNaive", "selection", "It fits slice weights, drawn uniformly."),
+        (
+            "NutsPlain",
+            "selection",
+            "It is consistent with multinomial weights, favouring the new half.",
+        ),
+        ("NutsNaive", "selection", "It is consistent with slice weights, drawn uniformly."),
     ],
 )
 def test_the_variant_of_nuts_is_named(name, obligation, words):

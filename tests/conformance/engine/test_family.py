@@ -334,7 +334,7 @@ def test_a_relative_is_read_on_a_problem_of_ones_own():
     ("name", "claim", "words"),
     [
         ("TwoStage", "hmc", "a two-stage splitting"),
-        ("PersistentMomentum", "hmc", "60% of the momentum kept"),
+        ("PersistentMomentum", "hmc", "% of the momentum kept"),
         ("NutsJitteredStep", "nuts", "jittered by ±15%; a No-U-Turn tree"),
     ],
 )

@@ -19,7 +19,7 @@ from hmc_reference.kernel import accept_probability
 STUCK = "After warm-up most proposals are rejected."
 STEP_TOO_SMALL = "After warm-up the step is far smaller than it need be."
 UNEVEN = "After warm-up the mass has not evened out the target's scales."
-FAR = "After warm-up a chain is still far from the target."
+FAR = f"After warm-up a chain is still {LARGEST_SCORE} or more standard deviations from the target."
 POWER = "power of the variances in M⁻¹"
 # After a full warm-up at least this share of the draws are moves. Nobody aims below about 0.57.
 _LEAST_ACCEPTANCE_AFTER_FULL = 0.3
@@ -76,12 +76,12 @@ def warm_up(run: DriverRun, history: History) -> Events:
         witness = {"chain": chain + 1}
         hint = _cause_of_stuck(run, chain)
         yield _poor(STUCK, witness, float(rates[chain]), _LEAST_ACCEPTANCE, what, hint=hint)
-    elif run.plan.distant and (distance := _distance(run)) >= LARGEST_SCORE:
-        unit = "standard deviations or more, in the median draw"
-        yield _poor(FAR, {}, distance, LARGEST_SCORE, unit)
+    elif run.plan.distant and _distance(run) >= LARGEST_SCORE:
+        yield _poor(FAR)
     elif full:
         yield from _step_too_small(run) if standard else ()
-        if run.session.settings.mass != "identity":
+        # With no audit, the mass is not seen.
+        if run.session.settings.mass != "identity" and run.session.is_traced:
             if not run.chains:
                 return
             yield from _uneven(run)
@@ -89,7 +89,7 @@ def warm_up(run: DriverRun, history: History) -> Events:
 
 
 def _distance(run: DriverRun) -> float:
-    """Of the furthest chain, in its furthest coordinate."""
+    """The median score of the furthest chain, in its furthest coordinate."""
     scores = run.session.scorer(run.record.problem)(run.draws)
     return float(np.median(np.abs(scores).max(axis=-1), axis=-1).max())
 
