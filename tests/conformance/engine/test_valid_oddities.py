@@ -127,7 +127,8 @@ def faults(report):
 @pytest.mark.parametrize("claim", ["hmc", "hmc-family"])
 @pytest.mark.parametrize("sampler", ODDITIES)
 def test_a_valid_sampler_is_given_no_cause_of_a_fault(sampler, claim):
-    report = check(sampler, claim=claim, budget=3000)
+    # A speed limit seldom binds, so it takes longer to show.
+    report = check(sampler, claim=claim, budget=10_000 if sampler is SpeedLimit else 3000)
     assert report.verdict == "differs" or (claim, report.verdict) == ("hmc-family", "conforms")
     assert faults(report) == []
 

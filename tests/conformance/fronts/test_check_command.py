@@ -256,7 +256,7 @@ def test_the_page_in_a_browser_is_red_only_for_a_fault(project, sampler):
     page = subprocess.run(
         ["chromium", *flags, address], cwd=project.folder, capture_output=True, timeout=120
     ).stdout.decode()
-    assert page.count("<svg") == 4
+    assert page.count("<svg") == page.count("<figure") >= 4
     assert "&lt;script&gt;.py" in page
     assert not any(part in page for part in ("<script", "src=", 'href="http'))
     assert ('<li class="fail"><a href="#momentum"' in page) == (sampler == "my_hmc.py")

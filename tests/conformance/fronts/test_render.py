@@ -134,7 +134,7 @@ def test_what_was_not_exercised_is_told_from_what_could_not_be_seen():
         "12 of 1,200 transitions",
         "31 paths diverged",
         "walls: not exercised",
-        "within 4 draws, on 1 of 2 problems. Not on: hard",
+        "at most 4 draws, on 1 of 2 problems. Not on: hard",
         "0.25 to 1 times",
         "unknown: depth limit",
     ]:
@@ -146,7 +146,7 @@ def test_what_was_not_exercised_is_told_from_what_could_not_be_seen():
 def test_the_evidence_crosses_its_threshold_where_the_witness_says():
     report = check(ENTRIES["TransposedFactor"].adapter, budget=600)
     spent = report["momentum"].findings[0].witness["transitions"]
-    chart = next(charts.charts(report))
+    chart = charts.charts(report)[0]
     level = chart.series[0].points[0][1]
     (curve,) = (it for it in chart.series if it.label == f"momentum, at {spent:,}")
     (crossing,) = ((a, b) for a, b in pairwise(curve.points) if b[1] <= level < a[1])

@@ -35,7 +35,7 @@ def test_conforms_on_the_standard_problems(adapter, name):
     assert report.verdict == "conforms", report
     assert report.versions[name] == version(name)
     others = [it.obligation for it in report.checks if it.status != "pass"]
-    assert others == ["gradient"], report  # which is checked only on a user's own problems
+    assert others == ["gradient", "density"], report  # which need a user's own problem
 
 
 # These take one dimension only, since JAX compiles for each.

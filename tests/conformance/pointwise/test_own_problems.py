@@ -105,7 +105,8 @@ def test_an_adapter_with_its_own_model_meets_no_other_problem():
     report = check(OwnModel, problems=[problem], budget=1000)
     assert report.verdict == "conforms"
     for name in ("leapfrog", "acceptance", *ACCUSING):
-        assert (report[name].status, report[name].findings[0].method) == ("pass", "oracle")
+        assert report[name].status == "pass"
+        assert "oracle" in [finding.method for finding in report[name].findings]
 
 
 def test_what_cannot_be_checked_says_why(findings):

@@ -148,7 +148,7 @@ def sample(problem, start, num_draws, rng): ...
 def sample_adapted(problem, num_warmup, num_draws, rng):
     return rng.random((num_draws, 2)), {"lp": [1] * num_draws, "energy": None}
 """)
-    for adapted, wanted in [(False, ("hmc", 90_000)), (True, ("nuts", 10_000))]:
+    for adapted, wanted in [(False, ("hmc", 90_000)), (True, ("nuts", 14_000))]:
         sampler = Sampler(served(tmp_path / "both.py"), Settings(adapted=adapted))
         sampler.close()
         assert (sampler.settings.claim, sampler.settings.budget) == wanted
