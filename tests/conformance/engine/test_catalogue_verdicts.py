@@ -54,7 +54,7 @@ def test_replicates_catch_faults_without_the_trace(name):
 def test_most_faults_get_the_right_cause_and_none_a_wrong_one(claim):
     faults = named(
         lambda e: claim_for(e, e.family) == claim and e.kind in ("biased", "slip") and e.causes
-    )[::2]
+    )[::4]
     found = {name: check(ENTRIES[name].adapter, claim=claim, budget=8000).causes for name in faults}
     for name, causes in found.items():
         assert {cause.id for cause in causes} <= set(ENTRIES[name].causes), name

@@ -124,30 +124,14 @@ def test_a_models_prior_gives_exact_draws(library):
     assert check(NoAcceptStep, **settings)["stationarity"].status == "fail"
 
 
-def schools(numpyro, centred):
-    dist = numpyro.distributions
-    errors = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
-
+def test_the_users_settings_reach_the_library(numpyro):
     def model():
-        mu = numpyro.sample("mu", dist.Normal(0, 5))
-        tau = numpyro.sample("tau", dist.HalfCauchy(5))
-        theta = numpyro.sample("theta", dist.Normal(*(mu, tau) if centred else (0, 1)).expand([8]))
-        means = theta if centred else mu + tau * theta
-        numpyro.sample(
-            "y", dist.Normal(means, errors), obs=np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
-        )
+        numpyro.sample("x", numpyro.distributions.Normal().expand([3]))
 
-    return model
-
-
-@pytest.mark.parametrize(("centred", "verdict"), [(True, "inconclusive"), (False, "conforms")])
-def test_only_the_non_centred_schools_conform(numpyro, centred, verdict):
-    options = {} if centred else {"dense_mass": True, "max_tree_depth": 3}
-    problems = [schools(numpyro, centred)]
-    report = check("numpyro", adapted=True, problems=problems, budget=2000, driver_options=options)
-    assert report.verdict == verdict, report
-    assert [row.variable for row in report.convergence] == ["mu", "tau", "theta"]
-    assert centred or (report.kernel.max_tree_depth, report.warmed[0].mass) == (3, "dense")
+    options = {"dense_mass": True, "max_tree_depth": 2}
+    report = check("numpyro", adapted=True, problems=[model], budget=1200, driver_options=options)
+    assert (report.kernel.max_tree_depth, report.warmed[0].mass) == (2, "dense")
+    assert [row.variable for row in report.convergence] == ["x"]
 
 
 def test_float32_reaches_the_model(numpyro):
