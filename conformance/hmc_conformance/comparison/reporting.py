@@ -143,11 +143,11 @@ def _decide(
         return "differs", f"They are not the same sampler. {sentence}"
     if results.new.error:
         return "error", f"The run ended early: {results.new.error.cause}"
+    passed = {check.obligation for check in own if check.status == "pass"}
+    asked = {*results.settings.only} - {UNIVERSAL_PREMISE}
     # Two live samplers must have more in common than the facts that were read.
-    tested = {check.obligation for check in own if check.status == "pass"}
-    is_enough = tested if results.is_stored else tested - {"same-parts"}
-    is_tested = tested >= {*results.settings.only} - {UNIVERSAL_PREMISE}
-    is_tested = is_tested if results.settings.only else bool(is_enough)
+    is_enough = bool(passed if results.is_stored else passed - {"same-parts"})
+    is_tested = passed >= asked if asked else is_enough
     if results.transitions < FEWEST_TRANSITIONS or not is_tested:
         remedy = "Store the baseline again." if results.is_stored else "Raise the budget."
         return "inconclusive", f"Too little could be compared. {remedy}"

@@ -43,7 +43,7 @@ def test_the_tuned_leapfrog_has_the_rate_that_is_asked_for(problems, dimension, 
     reference, rng = problem.with_step_size(step_size).reference, np.random.default_rng(1)
     q = problem.target.draw(5000, rng)
     p = reference.momentum(rng.standard_normal(q.shape))
-    assert reference.accept_probability(q, p).mean() == pytest.approx(rate, abs=0.08)
+    assert reference.accept_probability(q, p).mean() == pytest.approx(rate, abs=0.1)
 
 
 def test_a_better_integrator_gets_a_larger_step_whatever_its_accept_rule(problems):

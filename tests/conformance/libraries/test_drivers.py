@@ -95,3 +95,19 @@ def test_a_panic_at_no_warm_up_is_a_refusal(adapter, monkeypatch):
     report = check(nutpie, budget=1300)
     assert report.verdict == "conforms"
     assert report.notes[0].startswith("A warm-up of 0 was refused")
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        ("blackjax", "max_num_doublings"),
+        ("cmdstan", "max_depth"),
+        ("mici", "max_tree_depth"),
+        ("nutpie", "maxdepth"),
+        ("pymc", "max_treedepth"),
+        ("pyro", "max_tree_depth"),
+    ],
+)
+def test_an_option_reaches_the_library(adapter, name, option):
+    report = check(adapter(name), adapted=True, budget=200, driver_options={option: 2})
+    assert report.kernel.max_tree_depth == 2, report
