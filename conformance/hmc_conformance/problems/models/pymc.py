@@ -86,7 +86,6 @@ def _variable(model: Any, rv: Any, like: dict[str, Floats]) -> Variable:
         return pymc.compile(inputs, output, on_unused_input="ignore")
 
     @cache
-    @_uncompiled
     def functions() -> list[Any]:
         # This copy of the variable has its parents' values in the place of their draws.
         (own,) = model.replace_rvs_by_values([rv.owner.clone().outputs[rv.index]])
@@ -101,7 +100,7 @@ def _variable(model: Any, rv: Any, like: dict[str, Floats]) -> Variable:
         return [compiled(draws, count), compiled(log_density, batch), compiled(again, batch)]
 
     def given(point: Floats) -> Conditional:
-        simulate, log_density, round_trip = functions()
+        simulate, log_density, round_trip = _uncompiled(functions)()
         others = _split(model, like, point)
         parts = (
             lambda size, rng: _reseeded(simulate, rng)(size, *others).astype(float),
