@@ -1,8 +1,9 @@
 """What one check found about one obligation."""
 
+import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, TypedDict
 
 from hmc_conformance.causes import CauseId
 from hmc_conformance.schema import FindingRecord, Method, Status
@@ -50,3 +51,18 @@ class Finding:
         """As a report stores it."""
         stored = FindingRecord.model_fields.keys() & vars(self).keys()
         return FindingRecord(**{name: getattr(self, name) for name in stored})
+
+
+class Figures(TypedDict):
+    measured: float
+    allowed: float
+    unit: str
+
+
+def e_value_figures(log_value: float, log_threshold: float) -> Figures:
+    """A finding's figures, from the natural logarithms of an e-value and of its threshold."""
+    return Figures(
+        measured=round(log_value / math.log(10), 1),
+        allowed=round(log_threshold / math.log(10), 1),
+        unit="(log10 of the e-value)",
+    )

@@ -15,7 +15,7 @@ from hmc_conformance.evalues.bounded_mean import above_zero, either_sign
 from hmc_conformance.evalues.learner import Learner
 from hmc_conformance.evidence.bounds import POOL
 from hmc_conformance.evidence.eprocess import EProcess, LogMartingales
-from hmc_conformance.findings import Basis, Finding
+from hmc_conformance.findings import Basis, Finding, e_value_figures
 from hmc_conformance.schema import Method
 from hmc_reference.arithmetic import Floats
 
@@ -52,9 +52,7 @@ class _Evidence:
         self.failure = Finding(
             process.martingales[place].strongest(),
             {f"pairs of {self.units}": self.count},
-            measured=round(process.peak / math.log(10), 1),
-            allowed=round(self._threshold / math.log(10), 1),
-            unit="(log10 of the e-value)",
+            **e_value_figures(process.peak, self._threshold),
             basis=Basis.E_VALUE,
             obligation="same-law",
             method=self.method,

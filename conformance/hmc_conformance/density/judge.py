@@ -11,7 +11,7 @@ import numpy as np
 from hmc_conformance.density.pairs import NotComparableError, e_values
 from hmc_conformance.evidence.eprocess import LogMartingales
 from hmc_conformance.evidence.of_run import DENSITY_SHARE
-from hmc_conformance.findings import Basis, Finding
+from hmc_conformance.findings import Basis, Finding, e_value_figures
 from hmc_conformance.problems.problem import Problem
 from hmc_conformance.problems.starts import starts
 from hmc_conformance.problems.variable import Variable
@@ -88,9 +88,7 @@ def _failure(failures: list[tuple[Problem, str, LogMartingales]], threshold: flo
         f"The model's density is not the law of its own simulator, for {names}. "
         f"For {name}: {evidence.strongest()}",
         {"variables": [name for _, name, _ in failures]},
-        measured=round(evidence.log_value() / math.log(10), 1),
-        allowed=round(threshold / math.log(10), 1),
-        unit="(log10 of the e-value)",
+        **e_value_figures(evidence.log_value(), threshold),
         # It rests on the simulator alone, so no fault of the sampler's seeds can void it.
         basis=Basis.TOLERANCE,
         problem=problem.name,

@@ -6,15 +6,13 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from hmc_conformance.causes import CauseId
 from hmc_conformance.checks.registry import Chainwise, Passed
 from hmc_conformance.evidence.bounds import POOL, Estimates
 from hmc_conformance.evidence.effects import Effects, EffectSums
 from hmc_conformance.evidence.eprocess import EProcess
 from hmc_conformance.evidence.results import ErrorSums, Event, LogFactors
-from hmc_conformance.findings import Basis, Finding
+from hmc_conformance.findings import Basis, Finding, e_value_figures
 
 # One problem is named as a failure's source if it alone has this fraction of the log evidence.
 _MOST_OF_THE_EVIDENCE = 0.7
@@ -104,9 +102,7 @@ class CheckEvidence:
             summary=summary,
             problem=problem,
             witness=witness | self._witness,
-            measured=round(process.peak / np.log(10), 1),
-            allowed=round(self.threshold / np.log(10), 1),
-            unit="(log10 of the e-value)",
+            **e_value_figures(process.peak, self.threshold),
             basis=Basis.E_VALUE,
             hint=self._hints.get(label),
             transient=self.check.transient,
